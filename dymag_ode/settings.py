@@ -33,6 +33,10 @@ class Settings(BaseModel, metaclass=_Explained):
 
     model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True)
 
+    def keywords(self, group: type["Settings"]) -> dict[str, Any]:
+        """The values of the settings that a more general group declares."""
+        return {name: getattr(self, name) for name in group.model_fields}
+
 
 def _groups(annotation: Any) -> Iterator[type[BaseModel]]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):

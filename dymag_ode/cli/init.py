@@ -11,8 +11,6 @@ from dymag_ode.cli.app import Overrides, app, console
 from dymag_ode.errors import InputError
 from dymag_ode.files import atomic_path
 
-_READING = ("weight", "directed", "symmetrize")
-
 
 @app.command("init")
 def init_command(
@@ -29,12 +27,13 @@ def init_command(
         if out.exists() and (not overwrite or out.resolve() == file.resolve()):
             raise InputError(f"{out} exists. Choose another -o{'' if overwrite else ', or add --overwrite'}.")
         from dymag_ode.data.options import ReadOptions
+        from dymag_ode.graph.options import READING
         from dymag_ode.training.config import TARGET_KEYS, Config, read_settings
         from dymag_ode.training.starter import starter_config
 
         data = inputs.given_settings(overrides, path=file, nodes=nodes, target=target or None)
-        inputs.require_known(data, {"path", *TARGET_KEYS, *ReadOptions.model_fields, *_READING})
-        features = {key: data.pop(key) for key in _READING if key in data}
+        inputs.require_known(data, {"path", *TARGET_KEYS, *ReadOptions.model_fields, *READING})
+        features = {key: data.pop(key) for key in READING if key in data}
         text, advice = starter_config(Config(**read_settings({"data": data, "features": features})))
         with atomic_path(out) as draft:
             draft.write_text(text, "utf-8")

@@ -27,20 +27,17 @@ from dymag_ode.data.summary import Summary
 from dymag_ode.errors import InputError, SettingError, suggest
 from dymag_ode.graph.convert import as_graph
 from dymag_ode.graph.graph import Graph
-from dymag_ode.graph.options import GraphOptions
-
-_GRAPH_KEYWORDS = ("weight", "directed", "symmetrize")
+from dymag_ode.graph.options import READING, GraphOptions
 
 
 def read_graphs(path: str | PathLike[str], *, quiet: bool = False, **options: Any) -> list[Data]:
     """The graphs of a file or a folder, with the graph conventions applied: an undirected edge is two arcs.
 
     Takes the fields of `ReadOptions`, and `weight`, `directed` and `symmetrize`. Unless `quiet`, it prints what it
-    understood to stderr. Each graph has a `graph_id`, and `x_columns` names the columns of x, between tabs.
-    One that could not be parsed keeps its place, with no nodes and
-    the reason in `failure`.
+    understood to stderr. Each graph has a `graph_id`, and `x_columns` names the columns of x, between tabs. One that
+    could not be parsed keeps its place, with no nodes and the reason in `failure`.
     """
-    graph_options = GraphOptions(**{name: options.pop(name) for name in _GRAPH_KEYWORDS if name in options})
+    graph_options = GraphOptions(**{name: options.pop(name) for name in READING if name in options})
     reader = Reader(path, ReadOptions(**options), graph_options)
     graphs, columns = reader.graphs(clean=True), "\t".join(reader.signals)
     for graph in graphs if columns else ():

@@ -25,8 +25,8 @@ from dymag_ode.diagnostics.layout import depiction, lay_out
 from dymag_ode.diagnostics.lyapunov import DURATION, running_exponent
 from dymag_ode.dynamics.base import ODEFunc
 from dymag_ode.errors import InputError, LimitError
-from dymag_ode.features.api import graph_features, node_features
-from dymag_ode.features.options import FeatureOptions
+from dymag_ode.features.api import level_features
+from dymag_ode.features.options import FeatureOptions, SourceKind
 from dymag_ode.graph.convert import as_graph
 from dymag_ode.graph.graph import Graph
 from dymag_ode.integrate.options import SolveOptions
@@ -63,7 +63,7 @@ class Plots:
         self.readable = np.flatnonzero([graph.num_nodes for graph in self.graphs])
         if not len(self.readable):
             raise InputError(f"{self.reader.path} has no graph with a node. {failures(self.graphs)[0]}")
-        self.solving = {name: getattr(self.options, name) for name in SolveOptions.model_fields if name != "times"}
+        self.solving = {name: value for name, value in self.options.keywords(SolveOptions).items() if name != "times"}
 
     @cached_property
     def _place(self) -> int:
@@ -184,17 +184,16 @@ class Plots:
 
     @torch.no_grad()
     @rc_context(figures.STYLE)
-    def pca(self, sources: Any = "nodes") -> Figure:
+    def pca(self, sources: SourceKind = "nodes") -> Figure:
         """The features, scaled as a model sees them, on their first two principal components."""
         fields = list(self.fields.values())
-        keywords = {name: getattr(self.options, name) for name in FeatureOptions.model_fields}
         self.reader.require_finite(self.options.signal, self.options.velocity)
         if self._on_nodes:
             rows = _sample(np.arange(sum(graph.num_nodes for graph in self.graphs)), MAX_POINTS)
-            features = node_features(self.graphs, fields, nodes=rows, **keywords)
+            features = level_features(self.graphs, fields, "node", self.options, rows)
         else:
             rows = _sample(self.readable, MAX_POINTS)
-            features = graph_features([self.graphs[row] for row in rows], fields, sources=sources, **keywords)
+            features = level_features([self.graphs[row] for row in rows], fields, "graph", self.options, None, sources)
         x = Standardise().update(compress(features).flatten(1).cpu().double()).numpy()
         what = f"{len(rows):,} {'nodes' if self._on_nodes else 'graphs'} of {self.reader.path.name}"
         if min(x.shape) < 2 or not x.std(0).max() > 0.1:

@@ -16,10 +16,13 @@ class NeuralField(ODEFunc):
         super().__init__()
         self.diffusivity = number("diffusivity", diffusivity, least=0)
         self.hidden, self.seed = int(number("hidden", hidden, least=1)), seed
-        slope, shift, gain = torch.randn(3, self.hidden, generator=torch.Generator().manual_seed(seed))
+        random = torch.Generator().manual_seed(seed)
+        draws = torch.randn(3, self.hidden, generator=random, dtype=torch.float32, device="cpu")  # float64 draws differ
+        slope, shift, gain = draws.to(torch.get_default_dtype())
         self.slope, self.shift = nn.Parameter(slope.clone()), nn.Parameter(shift.clone())
         self.gain = nn.Parameter(0.5 * gain / self.hidden)
 
     def rhs(self, t: Tensor, state: Tensor, graph: Graph) -> Tensor:
-        units = torch.tanh(state[..., None] * self.slope + self.shift) - torch.tanh(self.shift)
-        return units @ self.gain - self.diffusivity * graph.laplacian(state)
+        slope, shift, gain = (each.view(-1, *[1] * state.ndim) for each in (self.slope, self.shift, self.gain))
+        units = torch.tanh(state * slope + shift) - torch.tanh(shift)
+        return (units * gain).sum(0) - self.diffusivity * graph.laplacian(state)

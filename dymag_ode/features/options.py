@@ -14,6 +14,7 @@ def _no_switch(count: Any) -> Any:
 
 
 Level = Literal["graph", "node", "edge"]  # what a row of features is
+SourceKind = Literal["nodes", "edges"]  # whose rows a graph pools
 Count = Annotated[int, Field(gt=0), BeforeValidator(_no_switch)]
 
 

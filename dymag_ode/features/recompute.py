@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from dymag_ode.dynamics.tensors import detached
-from dymag_ode.integrate.precision import full_precision
+from dymag_ode.integrate.modes import plain_modes
 
 Holder = TypeVar("Holder")
 
@@ -22,7 +22,7 @@ class _Recomputed(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        with torch.enable_grad(), full_precision(grad.device):
+        with plain_modes(), torch.enable_grad():
             if not (result := ctx.compute()).requires_grad:
                 return None, None, *(None for _ in ctx.saved_tensors)
             assert len(ctx.saved_tensors) == len(ctx.leaves)

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import starmap
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -20,7 +22,29 @@ from dymag_ode.integrate.solve import evolve
 from dymag_ode.integrate.stats import recording_to
 
 Report = Callable[[int, int], None]  # called with the work done and the total
-Cells = tuple[Index, Index | int, Tensor]  # rows, their places along R, and their moments [cells, T, hops, M]
+
+
+class Scaling(NamedTuple):
+    """Each cell is the moments of one unit source, times a factor for each moment."""
+
+    units: Index  # [cells]
+    factors: Tensor  # [cells, M], float64
+
+
+class Cells(NamedTuple):
+    """Some of the features, at `rows` and at `columns` along R."""
+
+    rows: Index
+    columns: Index | int
+    h: Tensor  # [cells, T, hops, M]; with a scaling, [unit sources, T, hops, M]
+    scaling: Scaling | None = None
+
+    def moments(self) -> Tensor:
+        """`[cells, T, hops, M]`"""
+        if self.scaling is None:
+            return self.h
+        units = torch.from_numpy(self.scaling.units).to(self.h.device)
+        return self.h.index_select(0, units) * self.scaling.factors.to(self.h.dtype)[:, None, None]
 
 
 @dataclass
@@ -50,28 +74,32 @@ class Rows:
         self.channels = 1 if self.signal is None else self.signal.shape[1]
         self.shape = len(self.fields) * self.channels, options.num_times, options.num_hops, options.moments
 
-    def cells(self) -> Iterator[tuple[Index, Index | int, slice, Tensor]]:
-        """As `Cells`, with the part of the K axis that they fill."""
-        options = self.options
+    def cells(self) -> Iterator[tuple[slice | None, Cells]]:
+        """Each with the part of the K axis that it fills. None is all."""
+        hops = self.options.hops
         for place, field in enumerate(self.fields if len(self.ends) else ()):
-            if self.signal is None:
-                cells: Iterator[Cells] = (
-                    (rows, 0, h) for rows, h in self._pieces(place, Sources(self.ends), self.dtype)
-                )
-            elif field.linear and self.velocity is None and self.ends.shape[1] == 1:
-                cells = self._scaled(place, self.signal)
-            else:
-                cells = self._separate(place, self.signal)
-            for rows, columns, h in cells:
-                yield rows, columns + place * self.channels, slice(options.hops), h
-            if options.context:
-                u = evolved(self.graph, field, self.signal, self.velocity, options, self.device)
-                for rows, columns, h in context_cells(u, self.ends, options.moments):
-                    yield rows, columns + place * self.channels, slice(options.hops, None), h
+            parts = [(slice(hops) if self.options.context else None, self._responses(place))]
+            if self.options.context:
+                parts.append((slice(hops, None), self._context(field)))
+            for part, found in parts:
+                for cells in found:
+                    yield part, cells._replace(columns=cells.columns + place * self.channels) if place else cells
 
-    def _pieces(self, place: int, sources: Sources, dtype: torch.dtype) -> Iterator[tuple[Index, Tensor]]:
+    def _responses(self, place: int) -> Iterator[Cells]:
+        if self.signal is None:
+            return (Cells(rows, 0, h) for rows, h in self._pieces(place, Sources(self.ends)))
+        if self.fields[place].linear and self.velocity is None and self.ends.shape[1] == 1:
+            return self._scaled(place, self.signal)
+        return self._separate(place, self.signal)
+
+    def _context(self, field: ODEFunc) -> Iterator[Cells]:
+        u = evolved(self.graph, field, self.signal, self.velocity, self.options, self.device)
+        yield from starmap(Cells, context_cells(u, self.ends, self.options.moments))
+
+    def _pieces(self, place: int, sources: Sources) -> Iterator[tuple[Index, Tensor]]:
+        engine = Engine(self.graph, self.fields[place], sources, self.options, self.device, self.dtype)
         done, total = 0, len(self.ends) * len(self.fields)
-        for members, h in Engine(self.graph, self.fields[place], sources, self.options, self.device, dtype).pieces():
+        for members, h in engine.pieces():
             yield members, h
             done += len(members)
             if self.progress is not None:
@@ -87,17 +115,15 @@ class Rows:
     def _scaled(self, place: int, signal: Tensor) -> Iterator[Cells]:
         """A linear response scales with its source, so one unit Dirac serves all R columns."""
         live = self._live()
-        needed = np.flatnonzero(live.any(1))
+        needed, widest = np.flatnonzero(live.any(1)), int(live.sum(1).max())
         powers = torch.arange(1, self.options.moments + 1, device=self.device)
-        for members, h in self._pieces(place, Sources(self.ends[needed]), self.dtype):
-            places, columns = np.nonzero(live[needed[members]])
-            count = max(PIECE // h[0].numel(), 1)
-            for first in range(0, len(places), count):
-                some, their = places[first : first + count], columns[first : first + count]
-                rows = needed[members[some]]
-                size = signal[self.ends[rows, 0], their].abs().to(self.device, torch.float64)
-                scale = (size[:, None] ** powers).to(h.dtype)[:, None, None]
-                yield rows, their, h.index_select(0, torch.from_numpy(some).to(self.device)) * scale
+        for members, h in self._pieces(place, Sources(self.ends[needed])):
+            count = max(PIECE // (h[0].numel() * widest), 1)
+            for first, some in zip(range(0, len(h), count), h.split(count), strict=True):
+                units, columns = np.nonzero(live[needed[members[first : first + count]]])
+                rows = needed[members[first + units]]
+                size = signal[self.ends[rows, 0], columns].abs().to(self.device, torch.float64)
+                yield Cells(rows, columns, some, Scaling(units, size[:, None] ** powers))
 
     def _separate(self, place: int, signal: Tensor) -> Iterator[Cells]:
         live = self._live()
@@ -106,7 +132,7 @@ class Rows:
         rows, columns = np.nonzero(live)
         index = self.ends[rows], columns[:, None]
         sources = Sources(self.ends[rows], signal[index], None if self.velocity is None else self.velocity[index])
-        return ((rows[members], columns[members], h) for members, h in self._pieces(place, sources, self.dtype))
+        return (Cells(rows[members], columns[members], h) for members, h in self._pieces(place, sources))
 
     def _rests(self, field: ODEFunc) -> bool:
         """Whether a source of zero stays zero."""

@@ -52,10 +52,13 @@ class Shells(NamedTuple):
         return power_sums(self.pattern, size, count).unflatten(0, (-1, self.hops)).cumsum(1).transpose(1, 2)
 
 
-def power_sums(groups: Pattern, values: Tensor, count: int) -> Tensor:
-    """The sums of the powers 1..count of `values` `[items, ...]` over each group: `[groups, ..., count]`."""
-    ones, power, sums = values.new_ones(len(values)), values, []
+def power_sums(groups: Pattern, values: Tensor, count: int, scale: Tensor | None = None) -> Tensor:
+    """The sums of the powers 1..count of `values` `[items, ...]` over each group: `[groups, ..., count]`.
+
+    `scale` has a factor for each entry of `groups`, which is applied before the powers are taken.
+    """
+    ones, power, sums = values.new_ones(len(groups.src)), values, []
     for order in range(count):
         power = power * values if order else values
-        sums.append(product(groups, ones, power))
+        sums.append(product(groups, ones if scale is None else scale ** (order + 1), power))
     return torch.stack(sums, -1)

@@ -61,26 +61,24 @@ class Sources:
         return Start(spread(part.amplitude), None if part.velocity is None else spread(part.velocity), size)
 
 
-def _picked(ends: Index, rows: Any, name: str) -> Index:
-    """All the rows, or those that a list of indices or a mask picks."""
-    if rows is None:
-        return ends
+def _picked(rows: Any, count: int, name: str) -> Index:
+    """The rows, out of `count`, that a list of indices or a mask picks."""
     index = as_tensor(rows, name).numpy(force=True)
-    if index.dtype == bool and index.shape == (len(ends),):
+    if index.dtype == bool and index.shape == (count,):
         index = np.flatnonzero(index)
     if index.ndim != 1 or (index.size and index.dtype.kind not in "iu"):
         raise InputError(
             f"{name} is {index.dtype} of shape {list(index.shape)}. Give a flat list of indices, or a mask of "
-            f"length {len(ends)}."
+            f"length {count}."
         )
-    if (outside := (index < 0) | (index >= len(ends))).any():
-        raise InputError(f"{name} holds {index[outside][0]}, which is out of range: there are {len(ends)} {name}.")
-    return ends[index.astype(np.int64)]
+    if (outside := (index < 0) | (index >= count)).any():
+        raise InputError(f"{name} holds {index[outside][0]}, which is out of range: there are {count} {name}.")
+    return index.astype(np.int64)
 
 
 def node_ends(graph: Graph, nodes: Any = None) -> Index:
     """`[nodes, 1]`"""
-    return _picked(np.arange(graph.num_nodes)[:, None], nodes, "nodes")
+    return (np.arange(graph.num_nodes) if nodes is None else _picked(nodes, graph.num_nodes, "nodes"))[:, None]
 
 
 def edge_rows(graph: Graph, pairs: Index) -> Index:
@@ -91,7 +89,6 @@ def edge_rows(graph: Graph, pairs: Index) -> Index:
 
 
 def edge_ends(graph: Graph, edges: Any = None) -> Index:
-    """`[edges, 2]`: each undirected edge once, as i < j, sorted."""
-    hops = graph.hops
-    upper = hops.dst < hops.src
-    return _picked(np.stack([hops.dst[upper], hops.src[upper]], 1), edges, "edges")
+    """`[edges, 2]`: each undirected edge once, as i < j, sorted. Do not change it in place."""
+    ends = graph.hops.upper
+    return ends if edges is None else ends[_picked(edges, len(ends), "edges")]

@@ -9,11 +9,8 @@ from torch_geometric.transforms import BaseTransform
 
 from dymag_ode.dynamics.registry import Dynamics, as_fields
 from dymag_ode.dynamics.tensors import tensors_in
-from dymag_ode.features.api import stacked
+from dymag_ode.features.api import level_features
 from dymag_ode.features.options import FeatureOptions
-from dymag_ode.features.rows import Rows
-from dymag_ode.features.sources import node_ends
-from dymag_ode.graph.convert import as_graph
 
 
 class AddDymagFeatures(BaseTransform):
@@ -30,8 +27,7 @@ class AddDymagFeatures(BaseTransform):
 
     def forward(self, data: Data) -> Data:
         with torch.no_grad():
-            graph = as_graph(data, self.options)
-            h = stacked(Rows(graph, self.fields, node_ends(graph, None), self.options, self.options.dtype)).flatten(1)
+            h = level_features(data, self.fields, "node", self.options).flatten(1)
         if self.attr_name is None and data.x is not None:
             h = torch.cat([data.x[:, None] if data.x.ndim == 1 else data.x, h.to(data.x.device)], 1)
         data[self.attr_name or "x"] = h

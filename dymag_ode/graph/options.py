@@ -7,6 +7,7 @@ from pydantic import Field
 from dymag_ode.settings import Settings
 
 Laplacian = Literal["sym", "combinatorial", "rw"]
+READING = ("weight", "directed", "symmetrize")  # the keywords that decide which arcs and weights there are
 
 
 class GraphOptions(Settings):

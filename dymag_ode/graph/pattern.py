@@ -39,6 +39,12 @@ class Pattern:
         return self.indptr[1:] - self.indptr[:-1]
 
     @cached_property
+    def upper(self) -> Index:
+        """The row and column of each entry above the diagonal, `[entries, 2]`."""
+        above = self.dst < self.src
+        return np.stack([self.dst[above], self.src[above]], 1)
+
+    @cached_property
     def by_column(self) -> Index:
         """The order of the entries in `transposed`."""
         return self.to_scipy(np.arange(len(self.src))).tocsc().data  # a counting sort

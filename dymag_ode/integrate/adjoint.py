@@ -16,7 +16,7 @@ from dymag_ode.dynamics.system import System
 from dymag_ode.dynamics.tensors import detached
 from dymag_ode.errors import FieldError
 from dymag_ode.integrate.march import Counted, march
-from dymag_ode.integrate.precision import full_precision
+from dymag_ode.integrate.modes import plain_modes
 from dymag_ode.integrate.scheme import Scheme
 from dymag_ode.integrate.stats import Tally
 from dymag_ode.integrate.steppers import AdaptiveStepper, FixedStepper, Step, Stepper, make_stepper
@@ -147,7 +147,7 @@ class _Adjoint(torch.autograd.Function):
         solve, y0 = ctx.solve, ctx.saved_tensors[0]
         # At size one, neither atol nor the range of float32 swamps a very small or very large gradient.
         scale, before = grad.abs().max().clamp(min=torch.finfo(grad.dtype).tiny), solve.func.calls
-        with full_precision(grad.device):
+        with plain_modes():
             grads = _Backward(solve, y0).run(ctx.checkpoints, (grad / scale).nan_to_num(0))
         solve.tally.backward(solve.func.calls - before)
         return None, *(None if each is None else each * scale.to(each.device) for each in grads)

@@ -23,6 +23,10 @@ class Start(NamedTuple):
     v0: Tensor | None = None
     size: Tensor | float = 1.0
 
+    def columns(self, which: Tensor | slice) -> "Start":
+        size = self.size[:, which] if isinstance(self.size, Tensor) else self.size
+        return Start(self.u0[:, which], None if self.v0 is None else self.v0[:, which], size)
+
 
 class Trajectory(NamedTuple):
     u: Tensor  # [T, nodes, columns]

@@ -34,6 +34,23 @@ def chebyshev_coefficients(values: Tensor) -> Tensor:
     return series * scale
 
 
+def _entries_at_once(device: torch.device) -> int:
+    return 2**16 if device.type == "cpu" else 2**22
+
+
+def _combined(series: Tensor, terms: list[Tensor]) -> Tensor:
+    """`series` `[T, terms]` times the flat terms, in their precision.
+
+    It is taken in float64: in float32, `torch.set_float32_matmul_precision` could cut it to three digits.
+    """
+    like, parts = terms[0], []
+    for pieces in zip(*(term.split(_entries_at_once(like.device) // 4) for term in terms), strict=True):
+        stack = torch.stack(pieces).double()
+        u = torch.complex(series.real @ stack, series.imag @ stack) if series.is_complex() else series @ stack
+        parts.append(place(u, like.device, like.dtype))
+    return torch.cat(parts, 1)
+
+
 @dataclass(eq=False)
 class Polynomial:
     """u(t) = Σₖ c[t, 0, k]·Tₖ(S)·u0 + Σₖ c[t, 1, k]·Tₖ(S)·v0, with S = I − 2L/bound."""
@@ -80,15 +97,17 @@ class Polynomial:
         """The snapshots `[T, nodes, columns]`, or `[T, entries]` of each, placed as `doubled` is."""
         like, total = doubled.values, None
         for part, x in enumerate([start.u0] if start.v0 is None else [start.u0, start.v0]):
-            terms = self._terms(doubled, x.to(like))
-            for series in place(self.coefficients[:, part], like.device, like.dtype).split(_TERMS_AT_ONCE, 1):
-                flat = (term.reshape(-1) for term in islice(terms, series.shape[1]))
-                stack = torch.stack([term if entries is None else term.index_select(0, entries) for term in flat])
-                u = torch.complex(series.real @ stack, series.imag @ stack) if series.is_complex() else series @ stack
+            terms = (term.reshape(-1) for term in self._terms(doubled, x.to(like)))
+            terms = terms if entries is None else (term.index_select(0, entries) for term in terms)
+            for series in self.coefficients[:, part].to(like.device).split(_TERMS_AT_ONCE, 1):
+                u = _combined(series, list(islice(terms, series.shape[1])))
                 total = u if total is None else total + u
         assert total is not None
         return total if entries is not None else total.view(len(total), *start.u0.shape)
 
     def evolve(self, graph: Graph, start: Start, device: torch.device, dtype: torch.dtype) -> Tensor:
-        """The snapshots on a whole graph, in at least the precision of `dtype`."""
-        return self.apply(self.doubled(graph.operator).to(device, self.precision(graph, dtype)), start)
+        """The snapshots on a whole graph, in the precision of `dtype`. A few columns' terms are held at a time."""
+        doubled = self.doubled(graph.operator).to(device, self.precision(graph, dtype))
+        width = max(_entries_at_once(device) // graph.num_nodes // LANES, 1) * LANES
+        parts = (start.columns(slice(first, first + width)) for first in range(0, start.u0.shape[1], width))
+        return torch.cat([place(self.apply(doubled, part), device, dtype) for part in parts], 2)

@@ -14,9 +14,9 @@ from dymag_ode.graph.convert import as_graph
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.memory import require_memory
 from dymag_ode.integrate.direct import Start
+from dymag_ode.integrate.modes import plain_modes
 from dymag_ode.integrate.options import SolveOptions
 from dymag_ode.integrate.polynomial import Polynomial
-from dymag_ode.integrate.precision import full_precision
 from dymag_ode.integrate.routes import Request
 from dymag_ode.integrate.signals import node_values, with_velocity
 
@@ -38,6 +38,7 @@ class Solution:
     state: Tensor | None = None
 
 
+@plain_modes()
 def solve(graph: Any, dynamics: Dynamics, u0: Any, **options: Any) -> Solution:
     """Evolve `u0` from t = 0 under a field, and cross-check the result.
 
@@ -50,12 +51,11 @@ def solve(graph: Any, dynamics: Dynamics, u0: Any, **options: Any) -> Solution:
     settings, fields = SolveOptions(**options), as_fields(dynamics)
     validated = as_graph(graph, settings)
     device = torch.device(settings.device or validated.device)
-    with full_precision(device):
-        start, v0 = node_values(validated, u0, "u0", allow_complex=True), None
-        if settings.velocity is not None:
-            start, v0 = with_velocity(validated, fields, start, settings.velocity)
-        first, *others = (evolve(validated, field, start, v0, settings, device) for field in fields)
-        return Solution(torch.cat([each.u for each in (first, *others)], 2), first.times) if others else first
+    start, v0 = node_values(validated, u0, "u0", allow_complex=True), None
+    if settings.velocity is not None:
+        start, v0 = with_velocity(validated, fields, start, settings.velocity)
+    first, *others = (evolve(validated, field, start, v0, settings, device) for field in fields)
+    return Solution(torch.cat([each.u for each in (first, *others)], 2), first.times) if others else first
 
 
 def evolve(
@@ -70,7 +70,7 @@ def evolve(
     columns = torch.linspace(0, u0.shape[1] - 1, CHECKED_COLUMNS).round().long()
 
     def sample() -> list[tuple[Graph, Start]]:
-        return [(graph, start if whole else Start(*(None if part is None else part[:, columns] for part in start)))]  # type: ignore[index, arg-type]
+        return [(graph, start if whole else start.columns(columns))]
 
     gradients = u0.requires_grad or (v0 is not None and v0.requires_grad)
     width = u0.shape[1] if field.mixes_columns else 1

@@ -23,7 +23,9 @@ from dymag_ode.integrate.stages import largest_ratio, weighted_sum
 
 # Times that differ by less than this share of a step are the same time.
 SLACK = 1e-9
-_SAFETY, _GROWTH, _SHRINKAGE = torch.tensor([0.9, 10.0, 0.2], dtype=torch.float64)  # torchdiffeq's defaults
+_SAFETY, _GROWTH, _SHRINKAGE = torch.tensor(
+    [0.9, 10.0, 0.2], dtype=torch.float64, device="cpu"
+)  # torchdiffeq's defaults
 
 
 class Step(NamedTuple):
@@ -52,11 +54,11 @@ class Tableau(NamedTuple):
 def _tableau(method: str) -> Tableau:
     stock = SOLVERS[method]
     alpha, beta, solution, error = stock.tableau
-    cubic = np.stack([solution.numpy(), *np.eye(len(solution))[[0, -1]]])
+    solution, error, middle, *rows = (each.numpy(force=True) for each in (solution, error, stock.mid, *beta))
+    cubic = np.stack([solution, *np.eye(len(solution))[[0, -1]]])
     # The bump takes the cubic through the method's midpoint. Below fifth order, that is rougher than the cubic's own.
-    bump = (stock.mid.numpy() - _hermite(0.5) @ cubic) * (stock.order == 5)
-    rows = [row.numpy() for row in beta]
-    return Tableau(stock.order, alpha.tolist(), rows, solution.numpy(), error.numpy(), np.vstack([cubic, bump]))
+    bump = (middle - _hermite(0.5) @ cubic) * (stock.order == 5)
+    return Tableau(stock.order, alpha.tolist(), rows, solution, error, np.vstack([cubic, bump]))
 
 
 def _hermite(x: float) -> tuple[float, float, float]:

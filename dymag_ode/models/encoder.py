@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Sequence
 from numbers import Real
-from typing import Any, Literal
+from typing import Any, get_args
 
 import torch
 from torch import Tensor, nn
@@ -11,11 +11,10 @@ from torch import Tensor, nn
 from dymag_ode.dynamics.base import ODEFunc
 from dymag_ode.dynamics.registry import Dynamics, as_fields
 from dymag_ode.errors import SettingError, suggest
-from dymag_ode.features.api import edge_features, graph_features, node_features
-from dymag_ode.features.options import FeatureOptions, Level
+from dymag_ode.features.api import level_features
+from dymag_ode.features.options import FeatureOptions, Level, SourceKind
 from dymag_ode.models.scaling import Standardise, compress
 
-FEATURE_FUNCTIONS: dict[str, Any] = {"graph": graph_features, "node": node_features, "edge": edge_features}
 # While the dynamics move, the statistics cover about this many of the latest rows.
 WINDOW = 64
 
@@ -25,9 +24,8 @@ class DymagEncoder(nn.Module):
 
     `options` are the keywords of the feature functions. `learn` names rates of the field, such as "diffusivity", and
     "times"; they are trained as logarithms, so rates stay positive and times increasing. Of several fields, each
-    that has the rate learns its own. A field's own parameters are trained as any layer's are.
-    `signal_channels` is the width of a signal that is given by name; left out, it is
-    taken from the first batch.
+    that has the rate learns its own. A field's own parameters are trained as any layer's are. `signal_channels` is the
+    width of a signal that is given by name; left out, it is taken from the first batch.
 
     As in batch normalisation, training mode updates the statistics, and in evaluation mode a row depends on its own
     graph alone.
@@ -40,15 +38,16 @@ class DymagEncoder(nn.Module):
         *,
         learn: str | Sequence[str] = (),
         signal_channels: int | None = None,
-        sources: Literal["nodes", "edges"] = "nodes",
+        sources: SourceKind = "nodes",
         **options: Any,
     ) -> None:
         super().__init__()
-        if level not in FEATURE_FUNCTIONS:
-            raise SettingError(f"level cannot be {level!r}. {suggest(level, FEATURE_FUNCTIONS)}")
+        if level not in get_args(Level):
+            raise SettingError(f"level cannot be {level!r}. {suggest(level, get_args(Level))}")
         if sources != "nodes" and level != "graph":
             raise SettingError("`sources` says what a graph pools. For a row an edge, pass level='edge'.")
-        self.level, self.sources = level, sources
+        self.level: Level = level
+        self.sources: SourceKind = sources
         self.options = FeatureOptions(**options)
         self.fields = nn.ModuleList(as_fields(dynamics))
         # Parameters passed as times or signals must reach the optimiser.
@@ -105,16 +104,16 @@ class DymagEncoder(nn.Module):
         like = self.scale.mean
         with torch.autocast(like.device.type, enabled=False):
             values = self.learned()
-            options = {**dict(self.options), **self.given, **picked}
+            options = {**dict(self.options), **self.given}
             options["times"] = values.get("times", options["times"])
             options["dtype"] = torch.promote_types(like.dtype, torch.float32)
-            if self.level == "graph":
-                options["sources"] = self.sources
-            fields = [
+            fields: list[Any] = [
                 _with_attributes(field, {name: values[key] for name, key in rates.items()}) if rates else field
                 for field, rates in zip(self.fields, self.rates, strict=True)
             ]
-            x = compress(FEATURE_FUNCTIONS[self.level](graph, fields, **options)).flatten(1).to(like.device)
+            rows = picked.get(f"{self.level}s")
+            features = level_features(graph, fields, self.level, FeatureOptions(**options), rows, self.sources)
+            x = compress(features).flatten(1).to(like.device)
             if not self.training:
                 return self.scale(x).to(like.dtype)
             moving = x.requires_grad or any(each.requires_grad for each in self.parameters())

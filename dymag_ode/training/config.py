@@ -83,7 +83,7 @@ class DataConfig(ReadOptions):
         return self
 
     def reading(self) -> ReadOptions:
-        return ReadOptions(**{key: getattr(self, key) for key in ReadOptions.model_fields})
+        return ReadOptions(**self.keywords(ReadOptions))
 
 
 class TrainingConfig(Settings):

@@ -3,15 +3,15 @@
 import json
 import math
 from contextlib import suppress
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import torch
 from pydantic import ConfigDict, Field, RootModel, field_validator, model_validator
 
 from dymag_ode.dynamics.base import ODEFunc
 from dymag_ode.dynamics.registry import BUILT_IN, code_digest, field_class, field_settings, make_field
-from dymag_ode.features.options import FeatureOptions
-from dymag_ode.graph.options import GraphOptions
+from dymag_ode.features.options import FeatureOptions, SourceKind
+from dymag_ode.graph.options import READING, GraphOptions
 from dymag_ode.settings import Settings
 
 
@@ -75,12 +75,12 @@ class SeveralDynamics(RootModel[tuple[DynamicsConfig, ...]]):
 
 
 class FeatureConfig(FeatureOptions):
-    """Call a feature function as `node_features(graphs, config.dynamics.build(), **config.keywords())`."""
+    """The options of `level_features`, beside the field that `dynamics.build()` gives."""
 
     dynamics: DynamicsConfig | SeveralDynamics = Field(
         default_factory=DynamicsConfig, description="The field and its settings, or a list of fields."
     )
-    sources: Literal["nodes", "edges"] = Field(default="nodes", description="Whose features a graph pools.")
+    sources: SourceKind = Field(default="nodes", description="Whose features a graph pools.")
     signal: str | None = Field(default=None, description="The node attribute that scales each Dirac, such as x.")
     velocity: str | None = Field(default=None, description="The node attribute that holds the initial velocity.")
     learn: tuple[str, ...] = Field(
@@ -102,14 +102,9 @@ class FeatureConfig(FeatureOptions):
             return SeveralDynamics.model_validate(given)
         return DynamicsConfig.model_validate(given)
 
-    def keywords(self, level: str = "node") -> dict[str, Any]:
-        """The keywords of that level's feature function."""
-        names = [*FeatureOptions.model_fields, *["sources"] * (level == "graph")]
-        return {name: getattr(self, name) for name in names}
-
     def reading(self) -> GraphOptions:
         """The keywords that decide how a file's edges are read."""
-        return GraphOptions(weight=self.weight, directed=self.directed, symmetrize=self.symmetrize)
+        return GraphOptions(**{name: getattr(self, name) for name in READING})
 
     def portable(self, exclude: set[str]) -> dict[str, Any]:
         """The settings as strict JSON, which has no infinity."""

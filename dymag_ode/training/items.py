@@ -17,12 +17,12 @@ from safetensors.torch import save
 from torch import Tensor
 
 from dymag_ode.errors import DymagError, LimitError, SolverError
+from dymag_ode.features.api import level_features
 from dymag_ode.features.options import Level
 from dymag_ode.files import atomic_path
 from dymag_ode.graph.convert import as_graph
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.options import GraphOptions
-from dymag_ode.models.encoder import FEATURE_FUNCTIONS
 from dymag_ode.models.encodings import encoding
 from dymag_ode.models.scaling import compress
 from dymag_ode.progress import Progress, silent
@@ -118,8 +118,7 @@ class Items:
         try:
             with measured() as cost, torch.no_grad():
                 progress = partial(self.progress, "Features")
-                compute = FEATURE_FUNCTIONS[level]
-                features = compute(self.graph(config), dynamics, progress=progress, **config.keywords(level))
+                features = level_features(self.graph(config), dynamics, level, config, None, config.sources, progress)
                 for block in features.split(1024):
                     block.copy_(compress(block))
         finally:

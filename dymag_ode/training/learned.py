@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from dymag_ode.errors import SettingError
-from dymag_ode.features.options import Level
+from dymag_ode.features.options import FeatureOptions, Level
 from dymag_ode.models.encoder import DymagEncoder
 from dymag_ode.models.mlp import mlp
 from dymag_ode.models.scaling import Standardise
@@ -29,7 +29,9 @@ class LearnedModel(Model):
         if "parameters" in features.learn and not list(field.parameters()):
             raise SettingError(f"features.learn: {features.dynamics.name} has no parameters. Name its rates instead.")
         numbers = [name for name in features.learn if name != "parameters"]
-        self.encoder = DymagEncoder(field, self.level, learn=numbers, **features.keywords(self.level))
+        sources = features.sources if self.level == "graph" else "nodes"
+        options = features.keywords(FeatureOptions)
+        self.encoder = DymagEncoder(field, self.level, learn=numbers, sources=sources, **options)
         self.head = mlp(self.config.hidden, self.config.dropout, self.target.width)
 
     def _network(self, items: Items) -> nn.Module:

@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 
 from dymag_ode.dynamics.registry import field_settings
 from dymag_ode.errors import SettingError, suggest
-from dymag_ode.graph.options import GraphOptions
+from dymag_ode.graph.options import READING
 from dymag_ode.integrate.solver import FIXED_METHODS, Positive, Solver
 from dymag_ode.models.config import KINDS, ModelConfig
 from dymag_ode.settings import Settings
@@ -91,14 +91,11 @@ def _obstacle(key: str, settings: dict[str, Any]) -> str | None:
     if key.startswith(_FIELD) and name != "name" and (name := key.split(".")[2]) not in _field_keys(settings):
         return f"The field has no setting {name!r}. {suggest(name, _field_keys(settings))}"
     if kind := KINDS.get(model := str(_get(settings, "model.name", "mlp"))):
-        is_models = key.startswith("model.") and name in ModelConfig.model_fields.keys() - {
-            "name",
-            "inputs",
-            *kind.keys,
-        }
+        foreign = ModelConfig.model_fields.keys() - {"name", "inputs", *kind.keys}
+        is_models = key.startswith("model.") and name in foreign
         if is_models or (key.startswith("training.") and name != "device" and kind.family in ("trees", "linear")):
             return f"The model {model} has no use for {name!r}."
-        shapes_dynamics = key.startswith("features.") and name not in GraphOptions.model_fields.keys() - {"laplacian"}
+        shapes_dynamics = key.startswith("features.") and name not in READING
         if shapes_dynamics and "dynamics" not in (_get(settings, "model.inputs") or kind.inputs):
             return f"The model {model} reads no dynamics. Add them to model.inputs."
     if key.startswith(_SOLVER) and _get(settings, "features.route") == "chebyshev":

@@ -13,7 +13,7 @@ from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from dymag_ode.data.dataset import Dataset, Split
 from dymag_ode.errors import LimitError, SettingError, SolverError
-from dymag_ode.models.encoder import FEATURE_FUNCTIONS
+from dymag_ode.features.api import level_features
 from dymag_ode.training.config import Config
 from dymag_ode.training.cost import Cost, measured, total
 from dymag_ode.training.folds import Fold, inner_splits, train_fold
@@ -73,7 +73,7 @@ def prepare(space: Space, loader: Loader) -> tuple[Config, Dataset]:
             graph = min(other.graphs, key=lambda graph: graph.num_nodes or math.inf)
             try:
                 with torch.no_grad():
-                    FEATURE_FUNCTIONS["node"]([graph], short.dynamics.build().eval(), nodes=[0], **short.keywords())
+                    level_features([graph], short.dynamics.build().eval(), "node", short, picked=[0])
             except (SolverError, LimitError):
                 continue  # these are a trial's own result
     return first, dataset

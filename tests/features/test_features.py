@@ -242,6 +242,36 @@ def test_autocast_and_inference_mode_change_nothing(name):
         assert torch.equal(dm.node_features(DATA, name, times=[1.25], route="direct"), plain)
 
 
+@pytest.mark.parametrize(
+    ("change", "value", "usual"),
+    [
+        (torch.set_float32_matmul_precision, "medium", "highest"),
+        (torch.set_default_dtype, torch.float64, torch.float32),
+        (torch.set_default_device, "meta", None),
+    ],
+)
+def test_torchs_global_settings_change_nothing(device, change, value, usual):
+    adjacency = ref.random_adjacency(80, 0.05, 0)  # large enough that torch picks its low-precision product
+    data, start = ref.as_data(adjacency), torch.from_numpy(adjacency + 1)
+
+    def results():
+        options = {"times": [0.25, 0.5, 1, 2], "symmetrize": "sum", "device": device}
+        return [
+            dm.node_features(data, ["schrodinger", "sprott", "neural"], context=True, **options),
+            dm.graph_features(data, "wave", velocity=start[0], **options),
+            dm.solve(data, "heat", start, **options).u,
+            dm.AddDymagFeatures(**options)(data).dymag,
+        ]
+
+    expected = results()
+    change(value)
+    try:
+        changed = results()
+    finally:
+        change(usual)
+    torch.testing.assert_close(changed, expected, rtol=0, atol=0 if device == "cpu" else 1e-5)
+
+
 def test_the_transform_adds_flat_features_to_a_copy():
     transform = dm.AddDymagFeatures(dm.Wave(torch.nn.Parameter(torch.tensor(2.0))), times=3, hops=2)
     batch = next(iter(DataLoader([transform(DATA), transform(DATA)], batch_size=2)))

@@ -13,7 +13,7 @@ from optuna.trial import TrialState
 
 import dymag_ode as dm
 from dymag_ode.dynamics.registry import load_plugin
-from dymag_ode.models.encoder import FEATURE_FUNCTIONS
+from dymag_ode.features.api import level_features
 from dymag_ode.training import trials as trials_module
 from dymag_ode.training.config import Config
 from dymag_ode.training.loader import Loader
@@ -56,11 +56,11 @@ def solves(monkeypatch):
     """The T of each featurisation."""
     calls = []
 
-    def counted(*arguments, **options):
-        calls.append(options["times"])
-        return dm.graph_features(*arguments, **options)
+    def counted(graph, field, level, options, *others):
+        calls.append(options.times)
+        return level_features(graph, field, level, options, *others)
 
-    monkeypatch.setitem(FEATURE_FUNCTIONS, "graph", counted)
+    monkeypatch.setattr("dymag_ode.training.items.level_features", counted)
     return calls
 
 

@@ -16,17 +16,16 @@ from dymag_ode.data.export.writers import Rows
 from dymag_ode.data.read import Chunk, Reader, facts_of
 from dymag_ode.dynamics.base import ODEFunc
 from dymag_ode.errors import DymagError
-from dymag_ode.features.api import graph_features, stacked
-from dymag_ode.features.options import FeatureOptions, Level
+from dymag_ode.features.api import level_features
+from dymag_ode.features.options import FeatureOptions, Level, SourceKind
 from dymag_ode.features.rows import Report
-from dymag_ode.features.rows import Rows as FeatureRows
-from dymag_ode.features.sources import edge_ends, node_ends
+from dymag_ode.features.sources import edge_ends
 from dymag_ode.graph.blocks import local_rank
 from dymag_ode.graph.convert import as_graph
 from dymag_ode.graph.graph import Graph
 
 BLOCK_VALUES = 2**23  # features in a block
-MAX_NODES = 2**18  # in a chunk of several graphs
+CHUNK_NODES = 2**18  # the most in a chunk of several graphs
 _USUAL_SIZE = {"molecule": (32, 32), "structure": (512, 2560)}  # nodes and edges, before the file is parsed
 
 
@@ -37,18 +36,12 @@ class Job:
     fields: list[ODEFunc]
     level: Level
     options: FeatureOptions
-    sources: Any = "nodes"
+    sources: SourceKind = "nodes"
 
     @torch.no_grad()
     def features(self, graph: Graph, rows: np.ndarray | None, progress: Report | None) -> np.ndarray:
         """Flat features `[rows, columns]`."""
-        if self.level == "graph":
-            keywords = {name: getattr(self.options, name) for name in FeatureOptions.model_fields}
-            found = graph_features(graph, self.fields, sources=self.sources, progress=progress, **keywords)
-        else:
-            ends = edge_ends(graph) if self.level == "edge" else node_ends(graph, None)
-            ends = ends if rows is None else ends[rows]
-            found = stacked(FeatureRows(graph, self.fields, ends, self.options, self.options.dtype, progress))
+        found = level_features(graph, self.fields, self.level, self.options, rows, self.sources, progress)
         return found.flatten(1).cpu().numpy()
 
 
@@ -115,7 +108,7 @@ def row_counts(reader: Reader, level: Level) -> tuple[np.ndarray, np.ndarray]:
 
 def chunk_sizes(nodes: np.ndarray, rows: np.ndarray, width: int) -> Iterator[int]:
     """How many graphs each chunk takes: as many as fit in a block, or one that does not."""
-    load, start = np.cumsum(np.maximum(rows / block_rows(width), nodes / MAX_NODES)), 0
+    load, start = np.cumsum(np.maximum(rows / block_rows(width), nodes / CHUNK_NODES)), 0
     while start < len(load):
         stop = max(int(np.searchsorted(load, 1 + (start and load[start - 1]), "right")), start + 1)
         yield stop - start

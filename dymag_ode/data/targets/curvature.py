@@ -30,7 +30,7 @@ def node_curvature(graph: Graph) -> np.ndarray:
 def _curvatures(graph: Graph) -> np.ndarray:
     ot, hops, ends = import_extra("ot", "experiments"), graph.hops, edge_ends(graph)
     swap = hops.counts[ends[:, 0]] > hops.counts[ends[:, 1]]  # `_problem` searches from each node of its first side
-    ends[swap] = ends[swap, ::-1]
+    ends = np.where(swap[:, None], ends[:, ::-1], ends)
     distance, curvatures = np.full(graph.num_nodes, 3, np.int8), np.empty(len(ends))
     for edge, (i, j) in enumerate(ends.tolist()):
         supply, demand, cost = _problem(hops.indptr, hops.src, i, j, distance)

@@ -60,7 +60,7 @@ def _clustering(edges: Pattern) -> np.ndarray:
 def _diagram(edges: Pattern, heights: np.ndarray) -> np.ndarray:
     """Births and deaths, `[pairs, 2]`."""
     tree = import_extra("gudhi", "experiments").SimplexTree()
-    ends = np.stack([edges.dst, edges.src])[:, edges.dst < edges.src]
+    ends = edges.upper.T
     tree.insert_batch(np.arange(len(heights))[None], heights)
     tree.insert_batch(ends, heights[ends].max(0))
     tree.extend_filtration()

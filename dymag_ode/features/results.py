@@ -1,0 +1,74 @@
+"""Gathering the cells of the rows into one tensor: side by side, or pooled into graphs."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dymag_ode.errors import SolverError
+from dymag_ode.features.rows import Cells, Rows
+from dymag_ode.features.shells import power_sums
+from dymag_ode.graph.memory import require_memory
+from dymag_ode.graph.pattern import Index, Pattern
+
+
+def _zeros(shape: tuple[int, ...], rows: Rows) -> Tensor:
+    """Room for the result, with its first two axes as one."""
+    what = f"Features of shape {list(shape)}"
+    remedy = "Ask for fewer times, hops or signal columns, or for some of the nodes or graphs at a time."
+    require_memory(math.prod(shape) * rows.dtype.itemsize, what, remedy, rows.device)
+    shape = (shape[0] * shape[1], *shape[2:])
+    if rows.device.type != "cpu":
+        return torch.zeros(shape, dtype=rows.dtype, device=rows.device)
+    # NumPy asks the system for large pages that are already zero; torch would write to each small one.
+    return torch.from_numpy(np.zeros(shape, np.float32 if rows.dtype == torch.float32 else np.float64))
+
+
+def _finite(h: Tensor) -> Tensor:
+    if not (np.isfinite(h.numpy(force=True)).all() if h.is_cpu else h.isfinite().all()):  # NumPy's is much faster
+        remedy = "Scale the signal down" + ", or pass dtype=torch.float64" * (h.dtype == torch.float32)
+        raise SolverError(f"The features overflow {h.dtype}, since they are powers of the response. {remedy}.")
+    return h
+
+
+def _part(out: Tensor, hops: slice | None) -> Tensor:
+    """Autograd copies all of a tensor for each write to a view of it, so the whole is not given as one."""
+    return out if hops is None else out[:, :, hops]
+
+
+def stacked(rows: Rows) -> Tensor:
+    """`[rows, R, T, K, M]`"""
+    out = _zeros((len(rows.ends), *rows.shape), rows)
+    for hops, cells in rows.cells():
+        h = _finite(cells.moments().to(rows.dtype))
+        if h.shape == out.shape and rows.shape[0] == 1 and (cells.rows[1:] > cells.rows[:-1]).all():
+            out = h.contiguous()  # the only piece, as for one small graph
+            continue
+        part, index = _part(out, hops), torch.from_numpy(cells.rows * rows.shape[0] + cells.columns).to(rows.device)
+        # The backward pass of a copy would clone the whole gradient for each piece.
+        (part.index_add_ if h.requires_grad or out.requires_grad else part.index_copy_)(0, index, h)
+    return out.view(len(rows.ends), *rows.shape)
+
+
+def pooled(rows: Rows) -> Tensor:
+    """`[graphs, R, T, K, M, S]`, summed piece by piece."""
+    graph, orders = rows.graph, rows.options.orders
+    out = _zeros((graph.num_graphs, *rows.shape, orders), rows)
+    for hops, cells in rows.cells():
+        owners = graph.membership[rows.ends[cells.rows, 0]] * rows.shape[0] + cells.columns
+        order = np.argsort(owners, kind="stable")
+        groups, starts = np.unique(owners[order], return_index=True)
+        sums = _summed(cells, order, np.append(starts, len(order)), orders)
+        _part(out, hops).index_add_(0, torch.from_numpy(groups).to(rows.device), _finite(sums))
+    return out.view(graph.num_graphs, *rows.shape, orders)
+
+
+def _summed(cells: Cells, order: Index, bounds: Index, orders: int) -> Tensor:
+    """The power sums of each run of the cells `order`. Scaled cells are never built: their sizes weight the sums."""
+    if cells.scaling is None:
+        return power_sums(Pattern(bounds, order, len(order)), cells.h, orders)
+    groups = Pattern(bounds, cells.scaling.units[order], len(cells.h))
+    scales = cells.scaling.factors[torch.from_numpy(order)].unbind(1)
+    by_moment = zip(cells.h.unbind(-1), scales, strict=True)
+    return torch.stack([power_sums(groups, h.contiguous(), orders, scale) for h, scale in by_moment], -2)
