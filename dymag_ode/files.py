@@ -1,10 +1,12 @@
-"""Writing files so that a half-written one is never read as whole."""
+"""Writing files so that a half-written one is never read as whole, and two commands never write the same."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
+
+from dymag_ode.errors import InputError
 
 
 @contextmanager
@@ -19,3 +21,16 @@ def atomic_path(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def exclusive(lock: Path, refusal: str) -> Iterator[None]:
+    """Hold a lock file for the block, or raise `refusal` at once. The system frees the lock of a killed process."""
+    from filelock import FileLock, Timeout  # it takes longer to import than the command's help does to run
+
+    try:
+        held = FileLock(lock).acquire(blocking=False)
+    except Timeout:
+        raise InputError(refusal) from None
+    with held:
+        yield

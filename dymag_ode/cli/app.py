@@ -22,6 +22,9 @@ error_console = Console(stderr=True, markup=False, highlight=False, emoji=False,
 Plugins = Annotated[
     list[Path] | None, typer.Option("--plugin", metavar="FILE", help="A Python file that registers fields; repeatable.")
 ]
+DataRoot = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="A folder with tu/, planetoid/, splits/ or your files; only read.")
+]
 Overrides = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override one setting; repeatable.")
 ]

@@ -1,36 +1,38 @@
-"""What `run` and `tune` share: their options, progress bars and tables."""
+"""Progress bars and tables."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Annotated
-
-import typer
+from time import monotonic
 
 from dymag_ode.cli.app import console, error_console
 
-DataRoot = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="A folder with tu/, planetoid/, splits/ or your files; only read.")
-]
+_LOG_SECONDS = 10
 
 
 @contextmanager
 def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
-    """One bar for each stage, on stderr. Into a file or a pipe, counted stages print a line for each tenth."""
+    """One bar for each stage, on stderr. A log gets a line for each tenth of the folds or trials, and now and then."""
     from rich.progress import BarColumn, Progress, TaskID, TimeElapsedColumn
 
     columns = "{task.description:9}", BarColumn(), "{task.completed:,}/{task.total:,}", TimeElapsedColumn()
     tasks: dict[str, TaskID] = {}
     tenths: dict[str, int] = {}
+    last = monotonic()
     with Progress(*columns, console=error_console, transient=True, disable=not error_console.is_terminal) as bars:
 
         def show(stage: str, done: int, total: int) -> None:
+            nonlocal last
             if stage not in tasks:
                 tasks[stage] = bars.add_task(stage)
             bars.update(tasks[stage], completed=done, total=total)
-            if bars.disable and stage in ("Folds", "Trials") and 10 * done // total > tenths.get(stage, 0):
-                tenths[stage] = 10 * done // total
+            if not bars.disable:
+                return
+            if stage in ("Folds", "Trials") and 10 * done // total > tenths.get(stage, 0):
+                tenths[stage], last = 10 * done // total, monotonic()
                 error_console.print(f"{stage}: {done:,} of {total:,}")
+            elif done < total and monotonic() - last > _LOG_SECONDS:
+                last = monotonic()
+                error_console.print(f"{stage}: {done / total:.0%}")
 
         yield show
 

@@ -7,7 +7,7 @@ import typer
 
 from dymag_ode.cli import inputs
 from dymag_ode.cli.app import Overrides, Plugins, app, console
-from dymag_ode.cli.display import print_table
+from dymag_ode.cli.display import print_table, progress_bars
 
 _SHOWN = 8
 
@@ -47,7 +47,7 @@ def explain_command(
         check_output(output, endings=[each for each in ENDINGS if each != ".gif"])
         model, reader = inputs.open_for_run(run, file, overrides, nodes)
         plots = Plots(reader, {}, model.features.model_copy(update=dict(reader.graph_options)), graph)
-        with inputs.progress() as progress:
+        with progress_bars() as progress:
             found = explain(
                 model,
                 as_graph(plots.data, reader.graph_options),

@@ -7,6 +7,7 @@ import typer
 
 from dymag_ode.cli import inputs
 from dymag_ode.cli.app import Overrides, Plugins, app, console, error_console
+from dymag_ode.cli.display import progress_bars
 
 
 class Level(StrEnum):
@@ -47,7 +48,7 @@ def featurize(
         usual = Level.node if is_one_graph(reader) and request.features.sources == "nodes" else Level.graph
         chosen: Any = (level or usual).value
         settings = {"input": file.name, "level": chosen, **request.plain()}
-        with inputs.progress() as progress:
+        with progress_bars() as progress:
             job = request.job(chosen)
             rows, columns = write_features(reader, job, output, settings, ray, progress, error_console.print)
         size = f"{rows:,} row{'s' * (rows != 1)} of {columns:,} {chosen} features"

@@ -2,17 +2,15 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from time import monotonic
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from dymag_ode.cli.app import command_scope, error_console
-from dymag_ode.cli.display import progress_bars
+from dymag_ode.cli.app import command_scope
 from dymag_ode.errors import DymagError, SettingError, suggest
 
 if TYPE_CHECKING:
@@ -37,8 +35,6 @@ Times = Annotated[str | None, typer.Option(metavar="T", help="A count T for t = 
 Signal = Annotated[str | None, typer.Option(metavar="NAME", help="The node attribute that scales each Dirac, as x.")]
 Weight = Annotated[str | None, typer.Option(metavar="COLUMN", help="The edges' weights; null ignores weights.")]
 Nodes = Annotated[Path | None, typer.Option(metavar="TABLE", help="A table of nodes, joined by id.")]
-
-_LOG_SECONDS = 10
 
 
 def given_settings(overrides: Sequence[str] | None, **flags: Any) -> dict[str, Any]:
@@ -146,19 +142,3 @@ def reading_scope(plugins: Sequence[Path] | None) -> Iterator[None]:
             if keys := [key for key in named if key in ReadOptions.model_fields | SolveOptions.model_fields]:
                 raise DymagError(f"{error} (On the command line: --set {keys[0]}=VALUE)") from None
             raise
-
-
-@contextmanager
-def progress() -> Iterator[Callable[[str, int, int], None]]:
-    """Bars on a terminal. In a log, a line now and then."""
-    with progress_bars() as bars:
-        last = monotonic()
-
-        def show(stage: str, done: int, total: int) -> None:
-            nonlocal last
-            bars(stage, done, total)
-            if not error_console.is_terminal and monotonic() - last > _LOG_SECONDS:
-                last = monotonic()
-                error_console.print(f"{stage}: {done / total:.0%}")
-
-        yield show

@@ -2,6 +2,7 @@
 
 from dymag_ode.cli import inputs
 from dymag_ode.cli.app import Overrides, Plugins, app, console, error_console
+from dymag_ode.cli.display import progress_bars
 
 
 @app.command()
@@ -21,7 +22,7 @@ def predict(
         check_output(output)
         model, reader = inputs.open_for_run(run, file, overrides, nodes)
         settings = {"input": file.name, "run": run.resolve().name, "target": model.target.model_dump()}
-        with inputs.progress() as progress:
+        with progress_bars() as progress:
             rows = write_predictions(reader, model.level, model.target, model.estimates, output, settings, progress)
         error_console.print(str(reader.summary))
         names = ", ".join(model.target.names)

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from dymag_ode.cli.app import Overrides, Plugins, app, command_scope, console
-from dymag_ode.cli.display import DataRoot, print_table, progress_bars
+from dymag_ode.cli.app import DataRoot, Overrides, Plugins, app, command_scope, console
+from dymag_ode.cli.display import print_table, progress_bars
 
 
 @app.command("run")

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from dymag_ode.cli.app import Overrides, Plugins, app, command_scope, console, error_console
-from dymag_ode.cli.display import DataRoot, print_table, progress_bars
+from dymag_ode.cli.app import DataRoot, Overrides, Plugins, app, command_scope, console, error_console
+from dymag_ode.cli.display import print_table, progress_bars
 
 
 @app.command("tune")
@@ -31,7 +31,7 @@ def tune_command(
             with progress_bars() as progress:
                 from dymag_ode.training.config import read_settings
                 from dymag_ode.training.loader import Loader
-                from dymag_ode.training.report import trial_table, winner_lines
+                from dymag_ode.training.report import state_counts, trial_table, winner_lines
                 from dymag_ode.training.study import conduct
 
                 settings, loader = read_settings(config, overrides or (), data_root), Loader(data_root, None, progress)
@@ -41,8 +41,7 @@ def tune_command(
             raise typer.Exit(130) from None
         if tuned.summary:
             console.print(tuned.summary, soft_wrap=True)
-        table, best = trial_table(tuned.study), tuned.study.user_attrs["winner"]
-        counts = ", ".join(f"{count} {state}" for state, count in table.state.value_counts().items())
+        counts, best = state_counts(trial_table(tuned.study)), tuned.study.user_attrs["winner"]
         params = {key: f"{value:.4g}" if isinstance(value, float) else value for key, value in best["params"].items()}
         print_table(f"Trials: {counts}. The best is trial {best['trial']}", params)
         print_table("Its scores", winner_lines(tuned.study))

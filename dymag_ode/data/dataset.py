@@ -1,6 +1,7 @@
 """Graphs with their targets: what a run learns from."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
@@ -14,6 +15,8 @@ from dymag_ode.data.readers.source import node_ids
 from dymag_ode.data.target import Target, Task, encode_target, guess_task
 from dymag_ode.errors import InputError
 from dymag_ode.features.options import Level
+from dymag_ode.graph.inputs import is_matrix, read_arcs
+from dymag_ode.graph.options import GraphOptions
 
 
 class Split(NamedTuple):
@@ -60,12 +63,25 @@ class Dataset:
         """Changes when the targets, the graphs or the given splits do."""
         digest = sha256(self.values.tobytes())
         for graph in self.graphs:
-            for _, value in sorted(graph.items()):
-                if isinstance(value, torch.Tensor) and value.layout == torch.strided:
-                    digest.update(value.detach().cpu().double().numpy().tobytes())
+            for name, value in sorted((graph.to_dict() | {"num_nodes": graph.num_nodes}).items()):
+                for part in _numbers(name, value):
+                    digest.update(f"{name}{part.shape}".encode() + part.tobytes())
         for split in self.given:
             digest.update(np.concatenate(split).tobytes())
         return digest.hexdigest()
+
+
+def _numbers(name: str, value: object) -> list[np.ndarray]:
+    """The numbers in an attribute. Text, such as ids, is no input to a model, and may hold a machine's paths."""
+    if name in ("adj", "adj_t") and is_matrix(value):
+        (arcs,) = read_arcs(value, GraphOptions())
+        return [arcs.ends, *_numbers("", arcs.weight)]
+    if isinstance(value, torch.Tensor):
+        return [value.to_dense().to(torch.promote_types(value.dtype, torch.float64)).numpy(force=True)]
+    with suppress(TypeError, ValueError):
+        if (array := np.asarray(value)).dtype.kind in "biufc":
+            return [array]
+    return []
 
 
 def item_ids(graphs: Sequence[Data], graph_ids: Sequence[str]) -> list[str]:

@@ -17,6 +17,7 @@ from dymag_ode.errors import InputError, SettingError
 from dymag_ode.features.options import Level
 from dymag_ode.features.sources import edge_ends, edge_rows
 from dymag_ode.graph.convert import as_graph, given_arcs
+from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.options import GraphOptions
 
 
@@ -26,7 +27,7 @@ def with_computed_target(dataset: Dataset, name: str, options: GraphOptions, tas
     target, values = encode_target(computed.values(dataset.graphs, options), computed.names, task or "regression")
     graphs, signals = computed.without_leaks(dataset.graphs, dataset.signals)
     dataset = replace(dataset, graphs=graphs, signals=tuple(signals), target=target, values=values)
-    return _at_level(dataset, computed.level, options)
+    return _at_level(dataset, computed.level, as_graph(graphs, options) if computed.level == "edge" else None)
 
 
 def takes_the_weights(computed: str | None, edge_target: str | None) -> bool:
@@ -56,21 +57,23 @@ def with_edge_target(dataset: Dataset, name: str, options: GraphOptions, task: T
     names = [name] if raw.shape[1] == 1 else [f"{name}{column}" for column in range(raw.shape[1])]
     require_task(raw, names, task)
     target, values = encode_target(raw, names, task)
-    return _at_level(replace(dataset, graphs=graphs, target=target, values=values), "edge", options)
+    return _at_level(replace(dataset, graphs=graphs, target=target, values=values), "edge", graph)
 
 
 def _graph_ids(dataset: Dataset) -> Sequence[str]:
     return dataset.ids if dataset.level == "graph" else [str(place) for place in range(len(dataset.graphs))]
 
 
-def _at_level(dataset: Dataset, level: Level, options: GraphOptions) -> Dataset:
-    """A published split of nodes is dropped: it was made for their own labels, and trains on a few of each."""
+def _at_level(dataset: Dataset, level: Level, graph: Graph | None) -> Dataset:
+    """`graph` is the validated union, which only edges need.
+
+    A published split of nodes is dropped: it was made for their own labels, and trains on a few of each.
+    """
     if level == dataset.level == "graph":
         return dataset
     graph_ids = _graph_ids(dataset)
     ids, owners = graph_ids if level == "graph" else item_ids(dataset.graphs, graph_ids), None
-    if level == "edge":
-        graph = as_graph(dataset.graphs, options)
+    if graph is not None:
         ends = edge_ends(graph)
         ids, owners = [f"{ids[first]} {ids[second]}" for first, second in ends.tolist()], graph.membership[ends[:, 0]]
     changed = replace(dataset, level=level, ids=ids, edge_owners=owners, given=(), failures=())

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from torch_geometric.data import Data
 
-from dymag_ode.data.readers.atoms import rdkit
+from dymag_ode.data.readers.atoms import rdkit, without_rdkit_log
 from dymag_ode.errors import InputError, SettingError, import_extra
 
 
@@ -15,7 +15,7 @@ def scaffolds(graphs: Sequence[Data]) -> list[str | None]:
     if not all("smiles" in graph for graph in graphs):
         raise InputError("Only molecules have scaffolds, and these graphs have no `smiles`. Choose another split.")
     murcko = import_extra("rdkit.Chem.Scaffolds.MurckoScaffold", "chem")
-    with import_extra("rdkit.rdBase", "chem").BlockLogs():
+    with without_rdkit_log():
         mols = (rdkit().MolFromSmiles(graph.smiles) if graph.num_nodes else None for graph in graphs)
         return [None if mol is None else murcko.MurckoScaffoldSmiles(mol=mol) for mol in mols]
 

@@ -26,6 +26,10 @@ class Target(Settings):
         """How many estimates a model makes for an item: probabilities, or values."""
         return len(self.classes or self.names)
 
+    def certain(self, values: np.ndarray) -> np.ndarray:
+        """The estimates `[items, width]` that would be exactly right: the values, with a class as one-hot columns."""
+        return (values == np.arange(self.width)).astype(float) if self.task == "classification" else values
+
     def decide(self, estimates: np.ndarray) -> np.ndarray:
         """From estimates `[items, width]` to target values. A row of NaN stays NaN."""
         if self.task == "regression":

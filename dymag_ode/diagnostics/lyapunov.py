@@ -14,7 +14,7 @@ from dymag_ode.dynamics.system import System
 from dymag_ode.errors import InputError, SettingError
 from dymag_ode.graph.convert import as_graph
 from dymag_ode.graph.options import GraphOptions
-from dymag_ode.integrate.march import Counted, march
+from dymag_ode.integrate.march import march
 from dymag_ode.integrate.scheme import Scheme
 from dymag_ode.integrate.signals import node_values
 from dymag_ode.integrate.solver import Solver
@@ -65,7 +65,7 @@ def running_exponent(
     scheme, times = Scheme.pick(solver or Solver(), 1e-5, 1e-7), np.linspace(0, duration, _SEGMENTS + 1)
     growth = [0.0]
     for begin, end in zip(times[:-1].tolist(), times[1:].tolist(), strict=True):
-        joined = march(make_stepper(Counted(derivative), begin, joined, scheme, 1.0), (end,))[-1]
+        joined = march(make_stepper(derivative, begin, joined, scheme), (end,))[-1]
         growth.append(float(joined[-1]))
     later = times[_TRANSIENT + 1 :]
     return later, (np.array(growth[_TRANSIENT + 1 :]) - growth[_TRANSIENT]) / (later - times[_TRANSIENT])

@@ -1,15 +1,13 @@
 """GRAND++ (Thorpe et al. 2022): GRAND's diffusion with a source term."""
 
-import numpy as np
 import torch
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from dymag_ode.dynamics.base import Number, number
 from dymag_ode.dynamics.grand import Grand
 from dymag_ode.dynamics.registry import register
 from dymag_ode.errors import InputError
+from dymag_ode.graph.blocks import components
 from dymag_ode.graph.graph import Graph
 
 
@@ -39,9 +37,7 @@ class GrandPP(Grand):
         return torch.stack([u0, u0])  # the second stays as it is, so that `rhs` can read the start
 
     def prepare(self, graph: Graph) -> dict[str, Tensor]:
-        nodes, src, dst = graph.num_nodes, graph.src.cpu().numpy(), graph.dst.cpu().numpy()
-        arcs = coo_array((np.ones(len(src)), (src, dst)), shape=(nodes, nodes))
-        component = torch.from_numpy(connected_components(arcs, directed=False)[1]).to(graph.src)
+        nodes, component = graph.num_nodes, torch.from_numpy(components(graph)).to(graph.device)
         mask = graph.node[self.trusted] != 0 if self.trusted else torch.ones_like(graph.degree)
         if mask.numel() != nodes:
             raise InputError(f"The mask {self.trusted!r} has shape {list(mask.shape)}. Give one value for each node.")

@@ -35,10 +35,18 @@ def _is(value: object, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
-def _is_matrix(value: object) -> bool:
+def is_matrix(value: object) -> bool:
     if isinstance(value, Tensor):
         return value.layout != torch.strided
     return sp.issparse(value) or _is(value, "torch_sparse", "SparseTensor")
+
+
+def is_many(inputs: object) -> bool:
+    """Whether the input is a collection of graphs. A `Batch` is one input."""
+    one = _is(inputs, "torch_geometric.data", "Data") or _is(inputs, "networkx", "Graph") or is_matrix(inputs)
+    if one or isinstance(inputs, str | Tensor | np.ndarray) or hasattr(inputs, "to_homogeneous"):
+        return False
+    return isinstance(inputs, Iterable | torch.utils.data.Dataset)
 
 
 def _read_one(item: Any, options: GraphOptions) -> Arcs | None:
@@ -46,7 +54,7 @@ def _read_one(item: Any, options: GraphOptions) -> Arcs | None:
         return _from_data(item, options)
     if _is(item, "networkx", "Graph"):
         return _from_networkx(item, options)
-    if _is_matrix(item):
+    if is_matrix(item):
         if options.weight not in ("auto", None):
             raise InputError(f"A matrix has no edge attribute {options.weight!r}: its entries are the weights.")
         return _from_matrix(item, options.weight is not None)
@@ -68,8 +76,7 @@ def read_arcs(inputs: Any, options: GraphOptions) -> list[Arcs]:
     """One graph, or each graph of a list or data set."""
     if (single := _read_one(inputs, options)) is not None:
         return [single]
-    many = isinstance(inputs, Iterable | torch.utils.data.Dataset)
-    if not many or isinstance(inputs, str | Tensor | np.ndarray) or hasattr(inputs, "to_homogeneous"):
+    if not is_many(inputs):
         raise _refuse(inputs, "The input")
     parts: list[Arcs] = []
     for item in inputs:
@@ -140,7 +147,7 @@ def _from_data(data: Any, options: GraphOptions) -> Arcs:
     attributes = data.to_dict()
     edge_index, weight = attributes.get("edge_index"), None
     if edge_index is None and (key := next((key for key in ("adj_t", "adj") if key in attributes), None)):
-        if not _is_matrix(matrix := attributes[key]):
+        if not is_matrix(matrix := attributes[key]):
             matrix = as_tensor(matrix, key).to_sparse()
         arcs = _from_matrix(matrix, options.weight is not None)
         index, weight = arcs.ends[::-1] if key == "adj_t" else arcs.ends, arcs.weight

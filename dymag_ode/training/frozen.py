@@ -12,7 +12,7 @@ from dymag_ode.models.scaling import Resizing, Standardise
 from dymag_ode.models.trees import Trees
 from dymag_ode.training.cost import Cost
 from dymag_ode.training.fit import fit
-from dymag_ode.training.inputs import Inputs, Rows
+from dymag_ode.training.inputs import Inputs, Picked
 from dymag_ode.training.items import Items
 from dymag_ode.training.model import Lesson, Model
 
@@ -22,8 +22,7 @@ class FrozenModel(Model):
 
     def __init__(self, *settings: Any) -> None:
         super().__init__(*settings)
-        # The trivial model reads nothing, but must still count the rows.
-        self.inputs = Inputs(self.features, self.config.reads or ["density"], self.input_level())
+        self.inputs = Inputs(self.features, self.config.reads, self.input_level())
         self.build()
 
     def input_level(self) -> Level:
@@ -38,14 +37,14 @@ class FrozenModel(Model):
     def learn(self, lesson: Lesson) -> None:
         fit(self, nn.Sequential(nn.Embedding.from_pretrained(self.inputs.table(lesson.items)), self.head), lesson)
 
-    def outputs(self, items: Items, rows: Rows) -> Tensor:
+    def outputs(self, items: Items, rows: Picked) -> Tensor:
         return torch.cat([self.head(block) for block in self.inputs.blocks(items, rows)])
 
     def cost(self, items: Items, fitting: Cost) -> Cost:
         return self.inputs.cost(items)
 
     def dynamics_layer(self) -> tuple[Standardise, Level] | None:
-        return (self.inputs.scales["dynamics"], self.inputs.level) if "dynamics" in self.inputs.scales else None
+        return (self.inputs.scale["dynamics"], self.inputs.level) if "dynamics" in self.inputs.scale else None
 
 
 class _FittedAtOnce(FrozenModel):
@@ -54,11 +53,9 @@ class _FittedAtOnce(FrozenModel):
     def examples(self, lesson: Lesson) -> tuple[np.ndarray, np.ndarray]:
         """Inputs, and targets `[rows, width]` with classes as one-hot columns."""
         rows = lesson.split.seen
-        y = lesson.targets[rows].double().numpy()
-        y = (y == np.arange(self.target.width)).astype(float) if self.target.task == "classification" else y
-        return self.inputs.table(lesson.items, rows).numpy(), y
+        return self.inputs.table(lesson.items, rows).numpy(), self.target.certain(lesson.targets[rows].double().numpy())
 
-    def outputs(self, items: Items, rows: Rows) -> Tensor:
+    def outputs(self, items: Items, rows: Picked) -> Tensor:
         sums = super().outputs(items, rows)
         if self.target.task == "regression":
             return sums
@@ -84,7 +81,7 @@ class _Affine(Resizing):
         self.register_buffer("weight", torch.empty(0))
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.weight[0] + x[:, : len(self.weight) - 1] @ self.weight[1:]
+        return self.weight[0] + x @ self.weight[1:]
 
 
 class LinearModel(_FittedAtOnce):
@@ -97,6 +94,6 @@ class LinearModel(_FittedAtOnce):
 
     def learn(self, lesson: Lesson) -> None:
         x, y = self.examples(lesson)
-        x = np.column_stack([np.ones(len(x)), x if self.config.reads else x[:, :0]])
+        x = np.column_stack([np.ones(len(x)), x])
         weights = [np.linalg.lstsq(x[~np.isnan(each)], each[~np.isnan(each)], rcond=1e-6)[0] for each in y.T]
         self.head.weight = torch.tensor(np.stack(weights, 1), dtype=torch.float32)

@@ -1,6 +1,7 @@
 """What a model reads: the dynamics' features and other encodings, side by side and standardised."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from dymag_ode.training.cost import Cost
 from dymag_ode.training.features import FeatureConfig
 from dymag_ode.training.items import Items
 
-Rows = np.ndarray | None
+Picked = np.ndarray | None  # row numbers; None is all
 _BLOCK_VALUES = 2**20
 
 
@@ -24,17 +25,16 @@ class Inputs(nn.Module):
         super().__init__()
         self.features, self.level = features, level
         self.field = features.dynamics.build().eval() if "dynamics" in names else None
-        self.scales = {name: Standardise() for name in names}
-        self.scale = nn.ModuleDict(self.scales)
+        self.scale: Any = nn.ModuleDict({name: Standardise() for name in names})
 
     def _parts(self, items: Items) -> dict[str, Tensor]:
         parts = {
             name: items.features(self.features, self.field, self.level)[0]
             if name == "dynamics"
             else items.encoding(name, self.features, self.level)
-            for name in self.scales
+            for name in self.scale
         }
-        for name, scale in self.scales.items():
+        for name, scale in self.scale.items():
             width, known = parts[name].shape[1:].numel(), len(scale.mean)
             if scale.seen and not (known and len(parts[name])):  # training had no x, or there are no rows
                 parts[name] = torch.zeros(len(parts[name]), known)
@@ -43,29 +43,33 @@ class Inputs(nn.Module):
                     f"The input {name!r} has {width:,} columns for these graphs, but had {known:,} in training. "
                     "Give graphs whose node attributes are those that the model was trained on."
                 )
-        if not any(part.shape[1] for part in parts.values()):
+        if parts and not any(part.shape[1] for part in parts.values()):
             raise SettingError("model.inputs is only `attributes`, but the graphs have no x. Add degree or dynamics.")
         return parts
 
-    def _blocks(self, items: Items, rows: Rows) -> Iterator[dict[str, Tensor]]:
+    def _numbers(self, items: Items, rows: Picked) -> np.ndarray:
+        return np.arange(items.count(self.features, self.level)) if rows is None else rows
+
+    def _blocks(self, items: Items, rows: Picked) -> Iterator[tuple[int, dict[str, Tensor]]]:
         """A few rows at a time, so that scaling them needs no further copies of the whole."""
         parts = self._parts(items)
-        index = torch.arange(len(next(iter(parts.values())))) if rows is None else torch.from_numpy(rows)
-        size = max(_BLOCK_VALUES // sum(part.shape[1:].numel() for part in parts.values()), 1)
-        return ({name: part[some].flatten(1) for name, part in parts.items()} for some in index.split(size))
+        index = torch.from_numpy(self._numbers(items, rows))
+        size = max(_BLOCK_VALUES // (1 + sum(part.shape[1:].numel() for part in parts.values())), 1)
+        for some in index.split(size):
+            yield len(some), {name: part[some].flatten(1) for name, part in parts.items()}
 
     def fit(self, items: Items, rows: np.ndarray) -> None:
-        for block in self._blocks(items, rows):
+        for _, block in self._blocks(items, rows):
             for name, part in block.items():
-                self.scales[name].update(part)
+                self.scale[name].update(part)
 
-    def blocks(self, items: Items, rows: Rows) -> Iterator[Tensor]:
-        for block in self._blocks(items, rows):
-            yield torch.cat([self.scales[name](part) for name, part in block.items()], 1)
+    def blocks(self, items: Items, rows: Picked) -> Iterator[Tensor]:
+        for count, block in self._blocks(items, rows):  # the trivial model's rows have no columns
+            yield torch.cat([torch.empty(count, 0), *(self.scale[name](part) for name, part in block.items())], 1)
 
-    def table(self, items: Items, rows: Rows = None) -> Tensor:
-        count = len(next(iter(self._parts(items).values())) if rows is None else rows)
-        table, done = torch.empty(count, sum(len(scale.mean) for scale in self.scales.values())), 0
+    def table(self, items: Items, rows: Picked = None) -> Tensor:
+        count = len(self._numbers(items, rows))
+        table, done = torch.empty(count, sum(len(scale.mean) for scale in self.scale.values())), 0
         for block in self.blocks(items, rows):
             table[done : done + len(block)] = block
             done += len(block)
@@ -73,7 +77,7 @@ class Inputs(nn.Module):
 
     def mask(self, name: str) -> Tensor:
         """Which columns of the table are this input's."""
-        return torch.cat([torch.full(scale.mean.shape, each == name) for each, scale in self.scales.items()])
+        return torch.cat([torch.full(scale.mean.shape, each == name) for each, scale in self.scale.items()])
 
     def cost(self, items: Items) -> Cost:
         return Cost() if self.field is None else items.features(self.features, self.field, self.level)[1]

@@ -19,6 +19,7 @@ from torch import Tensor
 from dymag_ode.errors import DymagError, LimitError, SolverError
 from dymag_ode.features.api import level_features
 from dymag_ode.features.options import Level
+from dymag_ode.features.sources import edge_ends
 from dymag_ode.files import atomic_path
 from dymag_ode.graph.convert import as_graph
 from dymag_ode.graph.graph import Graph
@@ -63,6 +64,10 @@ class Items:
         if (reading := config.reading()) not in self._valid:
             self._valid[reading] = as_graph(self.graphs, reading)
         return self._valid[reading]
+
+    def count(self, config: FeatureConfig, level: Level) -> int:
+        graph = self.graph(config)
+        return len(edge_ends(graph)) if level == "edge" else graph.num_nodes if level == "node" else graph.num_graphs
 
     def encoding(self, name: str, config: FeatureConfig, level: Level) -> Tensor:
         if (key := (name, config.reading(), level)) not in self._encodings:

@@ -14,7 +14,7 @@ from dymag_ode.models.mlp import mlp
 from dymag_ode.models.scaling import Standardise
 from dymag_ode.training.cost import Cost
 from dymag_ode.training.fit import fit
-from dymag_ode.training.inputs import Rows
+from dymag_ode.training.inputs import Picked
 from dymag_ode.training.items import Items
 from dymag_ode.training.model import Lesson, Model
 
@@ -59,7 +59,7 @@ class LearnedModel(Model):
     def learn(self, lesson: Lesson) -> None:
         fit(self, self._network(lesson.items), lesson)
 
-    def outputs(self, items: Items, rows: Rows) -> Tensor:
+    def outputs(self, items: Items, rows: Picked) -> Tensor:
         if rows is None:
             return self.head(self.encoder(items.graph(self.features)).float())
         return self._network(items)(torch.from_numpy(rows))

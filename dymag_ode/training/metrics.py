@@ -48,10 +48,7 @@ def metric_for(target: Target, name: str | None) -> str:
 
 def score(name: str, target: Target, values: np.ndarray, estimates: np.ndarray) -> float:
     """The mean over target columns, each scored where it is known. ROC-AUC takes each class against the rest."""
-    if name != "roc_auc":
-        estimates = target.decide(estimates)
-    elif target.task == "classification":
-        values = (values == np.arange(target.width)).astype(float)
+    values, estimates = (target.certain(values), estimates) if name == "roc_auc" else (values, target.decide(estimates))
     scores = []
     for truth, estimate in zip(values.T, estimates.T, strict=True):
         known = ~np.isnan(truth)
@@ -67,6 +64,4 @@ def score(name: str, target: Target, values: np.ndarray, estimates: np.ndarray) 
 
 def trivial_estimates(target: Target, values: np.ndarray) -> np.ndarray:
     """`[width]`: the classes' frequencies, or each target's mean."""
-    if target.task == "classification":
-        return (values == np.arange(target.width)).mean(0)
-    return np.ma.masked_invalid(values).mean(0).filled(0)
+    return np.ma.masked_invalid(target.certain(values)).mean(0).filled(0)

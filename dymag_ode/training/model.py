@@ -17,7 +17,7 @@ from dymag_ode.models.scaling import Standardise
 from dymag_ode.training.config import TrainingConfig
 from dymag_ode.training.cost import Cost
 from dymag_ode.training.features import FeatureConfig
-from dymag_ode.training.inputs import Rows
+from dymag_ode.training.inputs import Picked
 from dymag_ode.training.items import Items
 
 
@@ -53,7 +53,7 @@ class Model(nn.Module, ABC):
         """Fit the rest."""
 
     @abstractmethod
-    def outputs(self, items: Items, rows: Rows) -> Tensor:
+    def outputs(self, items: Items, rows: Picked) -> Tensor:
         """The outputs for some rows, or for all."""
 
     @abstractmethod
@@ -77,7 +77,7 @@ class Model(nn.Module, ABC):
         return ((torch.from_numpy(values) - self.centre) / self.spread).float()
 
     @torch.no_grad()
-    def estimates(self, items: Items, rows: Rows = None) -> np.ndarray:
+    def estimates(self, items: Items, rows: Picked = None) -> np.ndarray:
         """`[rows, width]`: probabilities, or values in the target's units."""
         return self.read(self.eval().outputs(items, rows))
 

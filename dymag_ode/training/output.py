@@ -13,10 +13,10 @@ from uuid import uuid4
 
 import numpy as np
 import pandas as pd
-from filelock import FileLock, Timeout
 
 from dymag_ode.data.dataset import Dataset
 from dymag_ode.errors import InputError
+from dymag_ode.files import exclusive
 from dymag_ode.training.config import Folder
 from dymag_ode.training.folds import Fold
 from dymag_ode.training.kept import FOLDER
@@ -26,6 +26,7 @@ from dymag_ode.training.saved import SETTINGS, WEIGHTS, Predictor
 from dymag_ode.training.table import write_csv
 
 _KEPT = f"{FOLDER}/*/*/fold.json"
+_DRAFT = ".draft-"
 FILES = ("config.yaml", "predictions.csv", "predictions.png", WEIGHTS, SETTINGS, "metrics.json")
 
 
@@ -41,23 +42,20 @@ def run_folder(out: Folder, name: str, overwrite: bool) -> Iterator[Path]:
         raise InputError(f"{folder} is a file. Give a folder as --out.")
     is_new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / ".lock").acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"Another run is writing to {folder}. Wait for it, or choose another --out.") from None
-    try:
-        with lock:
+    with exclusive(folder / ".lock", f"Another run is writing to {folder}. Wait for it, or choose another --out."):
+        try:
             if not overwrite and (taken := [file for file in FILES if (folder / file).exists()]):
                 raise InputError(f"{folder} already holds {taken[-1]}. Choose another --out, or add --overwrite.")
             yield folder
-            rmtree(folder / FOLDER, ignore_errors=True)
-    except BaseException as error:
-        if any(folder.glob(_KEPT)):
-            error.add_note(f"The finished folds are kept. To go on, run it again with --out {shlex.quote(str(folder))}")
-        raise
-    finally:
-        if is_new and not any(folder.glob("[!.]*")) and not any(folder.glob(_KEPT)):
-            rmtree(folder, ignore_errors=True)
+        except BaseException as error:
+            if any(folder.glob(_KEPT)):
+                out = shlex.quote(str(folder))
+                error.add_note(f"The finished folds are kept. To go on, run it again with --out {out}")
+            elif is_new and not any(folder.glob("[!.]*")):
+                rmtree(folder, ignore_errors=True)
+            raise
+        for scrap in (folder / FOLDER, *folder.glob(f"{_DRAFT}*")):  # a killed run leaves its draft
+            rmtree(scrap, ignore_errors=True)
 
 
 def write_run(
@@ -72,7 +70,7 @@ def write_run(
     rows = np.concatenate([fold.split.test for fold in folds])
     estimates = np.concatenate([fold.estimates for fold in folds])
     numbers = np.repeat(np.arange(len(folds)), [len(fold.split.test) for fold in folds])
-    with TemporaryDirectory(prefix=".draft-", dir=folder) as name:
+    with TemporaryDirectory(prefix=_DRAFT, dir=folder) as name:
         draft = Path(name)
         (draft / "config.yaml").write_text(format_yaml(settings), "utf-8")
         write_csv(_predictions(dataset, rows, numbers, estimates), draft / "predictions.csv")

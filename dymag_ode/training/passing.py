@@ -15,7 +15,7 @@ from dymag_ode.models.graph_net import GraphNet
 from dymag_ode.models.messages import Convolutions, Diffusion, States
 from dymag_ode.training.fit import fit
 from dymag_ode.training.frozen import FrozenModel
-from dymag_ode.training.inputs import Rows
+from dymag_ode.training.inputs import Picked
 from dymag_ode.training.items import Items
 from dymag_ode.training.model import Lesson
 
@@ -48,7 +48,7 @@ class PassingModel(FrozenModel):
         network = _OnRows(self, lesson.items)
         fit(self, network, lesson, None if self.level == "graph" else network.owners)
 
-    def outputs(self, items: Items, rows: Rows) -> Tensor:
+    def outputs(self, items: Items, rows: Picked) -> Tensor:
         network = _OnRows(self, items).eval()
         return network(torch.from_numpy(np.arange(len(network.owners)) if rows is None else rows))
 

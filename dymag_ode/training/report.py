@@ -60,6 +60,10 @@ def trial_table(study: optuna.Study) -> pd.DataFrame:
     return pd.concat([first, params, results.astype({"nfe": "Int64", "error": float})], axis=1)
 
 
+def state_counts(table: pd.DataFrame) -> str:
+    return ", ".join(f"{count} {state}" for state, count in table.state.value_counts().items())
+
+
 def winner_lines(study: optuna.Study) -> dict[str, str]:
     """The winner's figures, each under a label that says which rows it comes from."""
     best = study.user_attrs["winner"]
@@ -106,14 +110,13 @@ def _page(study: optuna.Study, search: Search, table: pd.DataFrame) -> str:
         field=[config.features.dynamics.name for config in configs],
         method=[config.features.solver.method for config in configs],
     )
-    counts = ", ".join(f"{count} {state}" for state, count in table.state.value_counts().items())
     lines = "".join(f"<tr><th>{escape(key)}<td>{value}" for key, value in winner_lines(study).items())
     shown = table.drop(columns="feature_seconds").dropna(axis=1, how="all").map(_cell)
     shown.columns = [name.removeprefix("features.").replace(".", " ") for name in shown.columns]
     objectives, cost = search.space.objectives, "seconds" if "seconds" in search.space.objectives else "nfe"
     chosen = "\n".join(f"{key}: {_cell(value) or 'null'}" for key, value in best["params"].items())
     body = [
-        f"<p>Trials: {counts}. Objectives: {', '.join(objectives)}.</p>",
+        f"<p>Trials: {state_counts(table)}. Objectives: {', '.join(objectives)}.</p>",
         f"<h2>The winner: trial {best['trial']}</h2><table>{lines}</table>",
         f"<pre>{escape(chosen)}</pre>",
         _section("Score against T", _over_time(done, labels, best)),
@@ -132,13 +135,9 @@ def _page(study: optuna.Study, search: Search, table: pd.DataFrame) -> str:
 
 
 def _cell(value: Any) -> str:
-    return (
-        ""
-        if pd.isna(value)
-        else f"{value:.4g}"
-        if isinstance(value, float) and value % 1
-        else str(value).removesuffix(".0")
-    )
+    if pd.isna(value):
+        return ""
+    return f"{value:.4g}" if isinstance(value, float) and value % 1 else str(value).removesuffix(".0")
 
 
 def _section(title: str, figure: go.Figure | str) -> str:

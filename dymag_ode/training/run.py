@@ -19,7 +19,9 @@ from dymag_ode.training.folds import Fold, baseline, outer_splits, scored, train
 from dymag_ode.training.kept import KeptFolds
 from dymag_ode.training.loader import Graphs, Loader
 from dymag_ode.training.output import run_folder, write_run
-from dymag_ode.training.saved import FORMAT, Predictor
+from dymag_ode.training.saved import Predictor
+
+FORMAT = 1  # of metrics.json
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """A run's model on disk: settings in JSON and weights in safetensors, so that loading runs none of the file."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from hashlib import sha256
@@ -20,6 +20,7 @@ from dymag_ode.data.target import Target
 from dymag_ode.errors import DymagError, InputError
 from dymag_ode.features.options import Level
 from dymag_ode.files import atomic_path
+from dymag_ode.graph.inputs import is_many
 from dymag_ode.models.config import ModelConfig
 from dymag_ode.progress import Progress, silent
 from dymag_ode.training.features import FeatureConfig
@@ -58,7 +59,7 @@ class Predictor:
 
     def aligned(self, graphs: Any) -> Any:
         """The graphs, with the columns of x that training had, in that order, where both have names."""
-        if isinstance(graphs, list | tuple):
+        if is_many(graphs):
             return [self.aligned(graph) for graph in graphs]
         names = column_names(graphs) if self.signals else ()
         if names in ((), self.signals) or "x" not in self.attributes:
@@ -75,10 +76,10 @@ class Predictor:
 
         A graph that `read_graphs` marked as failed gets NaN.
         """
-        graphs = list(graphs) if isinstance(graphs, Iterator) else graphs
-        estimates = self.averaged(Items(self.aligned(graphs), progress))
+        graphs = self.aligned(graphs)
+        estimates = self.averaged(Items(graphs, progress))
         if self.level == "graph":
-            listed = graphs if isinstance(graphs, list | tuple) else [graphs]
+            listed = graphs if isinstance(graphs, list) else [graphs]
             # A Batch holds a list of reasons, and a single graph one.
             failed = np.hstack([np.empty(0, str), *(getattr(each, "failure", "") for each in listed)]) != ""
             if len(failed) == len(estimates):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from dymag_ode.data.export.writers import Rows, write_csv_rows
+from dymag_ode.data.export.writers import Records, write_csv_rows
 from dymag_ode.files import atomic_path
 
 
@@ -17,4 +17,4 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
         for name, column in table.items()
     }
     with atomic_path(path) as draft:
-        write_csv_rows(draft, lambda: [Rows(pa.table(cells), np.empty((len(table), 0)))], (), "")
+        write_csv_rows(draft, lambda: [Records(pa.table(cells), np.empty((len(table), 0)))], (), "")

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from torch_geometric.data import Data, InMemoryDataset
+from torch_geometric.utils import to_torch_csr_tensor
 from typer.testing import CliRunner
 
 import dymag_ode as dm
@@ -93,6 +95,36 @@ def test_a_study_refuses_a_changed_plug_in_another_studys_folder_and_a_damaged_d
     assert "damaged" in command(f"{line} --out a --name a", 1)
 
 
+def _as_adj_t(graph):
+    return Data(adj_t=to_torch_csr_tensor(graph.edge_index), num_nodes=graph.num_nodes, y=graph.y)
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (lambda graph: graph, lambda graph: graph.update({"num_nodes": graph.num_nodes + 1})),
+        (_as_adj_t, lambda graph: _as_adj_t(graph.update({"edge_index": graph.edge_index[:, 1:-1]}))),
+        (lambda graph: graph.update({"mass": np.ones(3)}), lambda graph: graph.update({"mass": np.zeros(3)})),
+        (lambda graph: graph.update({"mass": [1, 2]}), lambda graph: graph.update({"mass": [1, 3]})),
+        (lambda graph: graph.update({"w": torch.ones(3)}), lambda graph: graph.update({"x2": torch.ones(3)})),
+    ],
+)
+def test_a_study_resumes_on_equal_graphs_and_refuses_changed_ones(before, after):
+    config = tiny_study(data={})
+    for total in (1, 2):
+        dm.tune(config, graphs=map(before, rings_and_stars()), trials=total, out="study")
+    with pytest.raises(dm.SettingError, match="the data: its contents differ"):
+        dm.tune(config, graphs=map(after, rings_and_stars()), trials=3, out="study")
+
+
+def test_a_run_clears_the_drafts_of_one_that_was_killed():
+    Path("run/.draft-abc").mkdir(parents=True)
+    Path("run/.draft-abc/model.json").write_text("{")
+    dm.run(tiny_study() | {"search": None}, out="run")
+    assert not Path("run/.draft-abc").exists()
+
+
 def test_damaged_shared_features_are_computed_again():
     config = tiny_study()
     dm.tune(config, trials=1, out="damaged")
@@ -141,7 +173,9 @@ def test_columns_of_x_go_by_name_and_the_aromatic_flag_is_never_one():
     assert "aromatic" not in run.model.signals
     command("predict run m.smi -o p.csv")
     backwards = dm.read_graphs("m.smi", columns=run.model.signals[::-1])
-    for each in (graphs, backwards):
+    collated = InMemoryDataset()
+    collated.data, collated.slices = collated.collate(backwards)
+    for each in (graphs, backwards, collated, dict(enumerate(backwards)).values()):
         np.testing.assert_allclose(dm.load("run").predict(each), pd.read_csv("p.csv").iloc[:, -1], atol=1e-4)
     with pytest.raises(dm.InputError, match="the column 'N'"):
         run.predict(dm.read_graphs("m.smi", columns="C"))

@@ -12,7 +12,7 @@ from torch_geometric.data import Data
 
 from dymag_ode.data.export.keys import row_keys
 from dymag_ode.data.export.parts import Part
-from dymag_ode.data.export.writers import Rows
+from dymag_ode.data.export.writers import Records
 from dymag_ode.data.read import Chunk, Reader, facts_of
 from dymag_ode.dynamics.base import ODEFunc
 from dymag_ode.errors import DymagError
@@ -78,11 +78,11 @@ class Share:
             raise type(error)(f"{self.where}: {error}") from None
         keys, real = self.keys
         if rows is not None:
-            return Part(Rows(keys.take(rows), features), rows, {})
+            return Part(Records(keys.take(rows), features), rows, {})
         if not real.all():
             computed, features = features, np.full((len(real), features.shape[1]), np.nan, features.dtype)
             features[real] = computed[real] if self.job.level == "graph" else computed
-        return Part(Rows(keys, features), np.arange(len(real)), facts_of(self.graphs, self.graph))
+        return Part(Records(keys, features), np.arange(len(real)), facts_of(self.graphs, self.graph))
 
 
 @dataclass(frozen=True)

@@ -17,17 +17,17 @@ from dymag_ode.data.export.cluster import on_ray
 from dymag_ode.data.export.keys import key_names
 from dymag_ode.data.export.names import feature_names, signal_names
 from dymag_ode.data.export.parts import Part, Parts, work_folder
-from dymag_ode.data.export.writers import Rows, check_output, write_rows
+from dymag_ode.data.export.writers import Records, check_output, write_rows
 from dymag_ode.data.read import Reader
 from dymag_ode.dynamics.registry import code_digest
 from dymag_ode.errors import LimitError
-from dymag_ode.progress import Progress
+from dymag_ode.progress import Progress, silent
 
 MAX_COLUMNS = 5_000_000
 STEPS = 1000  # of the progress bar
 
 
-def column_names(reader: Reader, job: Job, field_names: Sequence[str]) -> list[str]:
+def _feature_columns(reader: Reader, job: Job, field_names: Sequence[str]) -> list[str]:
     options, pooled = job.options, job.level == "graph"
     count = max((reader.width(name) for name in (options.signal, options.velocity) if name is not None), default=1)
     width = len(field_names) * count * options.num_times * options.num_hops * options.moments * options.orders**pooled
@@ -82,7 +82,7 @@ def write_features(
     output: Path,
     settings: dict[str, Any],
     ray: str | None = None,
-    progress: Progress = lambda stage, done, total: None,
+    progress: Progress = silent,
     say: Callable[[str], None] = lambda text: None,
 ) -> tuple[int, int]:
     """Write the features, resuming from any parts that the same job left. Returns the counts of rows and columns.
@@ -95,7 +95,7 @@ def write_features(
         reader.graphs()
         say(str(reader.summary))
         reader.require_finite(job.options.signal, job.options.velocity)
-    columns = column_names(reader, job, [each["name"] for each in settings["dynamics"]])
+    columns = _feature_columns(reader, job, [each["name"] for each in settings["dynamics"]])
     chunks: dict[int, list[str]] = defaultdict(list)
     meter = _Meter(progress)
     with work_folder(output) as folder:
@@ -121,7 +121,7 @@ def write_features(
             say(str(reader.summary))
         counts = np.zeros(len(chunks), int)
 
-        def batches() -> Iterable[Rows]:
+        def batches() -> Iterable[Records]:
             counts[:] = 0
             for place, names in enumerate(chunks.values()):
                 for rows in parts.in_order(names, 2 * blocks.block_rows(len(columns))):

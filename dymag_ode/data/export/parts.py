@@ -10,11 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from filelock import FileLock, Timeout
 
-from dymag_ode.data.export.writers import Rows
-from dymag_ode.errors import DymagError
-from dymag_ode.files import atomic_path
+from dymag_ode.data.export.writers import Records
+from dymag_ode.files import atomic_path, exclusive
 
 _CHECK = 4  # bytes of a checksum
 
@@ -26,7 +24,7 @@ def _checksum(content: memoryview) -> bytes:
 class Part(NamedTuple):
     """What one block gave."""
 
-    rows: Rows
+    rows: Records
     places: np.ndarray  # of the rows among those of the block's chunk, increasing
     facts: dict[str, Any]  # for the summary
 
@@ -71,7 +69,7 @@ class Parts:
     def facts(self, block: str) -> dict[str, Any]:
         return json.loads(self._table(block).schema.metadata[b"facts"])
 
-    def in_order(self, blocks: Sequence[str], size: int) -> Iterator[Rows]:
+    def in_order(self, blocks: Sequence[str], size: int) -> Iterator[Records]:
         """The rows of one chunk's blocks, `size` at a time."""
         for start in range(0, max(sum(len(self._table(block)) for block in blocks), 1), size):
             slices = []
@@ -81,7 +79,7 @@ class Parts:
             table = pa.concat_tables(slices).sort_by("place").replace_schema_metadata()
             flat = table["features"].combine_chunks()
             features = flat.flatten().to_numpy().reshape(len(table), flat.type.list_size)
-            yield Rows(table.drop_columns(["place", "features"]), features)
+            yield Records(table.drop_columns(["place", "features"]), features)
 
 
 @contextmanager
@@ -89,18 +87,13 @@ def work_folder(output: Path) -> Iterator[Path]:
     """A locked folder beside `output`. It outlives a failure if it holds any part, and nothing else does."""
     folder = output.with_name(f".{output.name}.parts")
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / "lock")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise DymagError(f"Another command is writing {output}. Wait for it, or choose another name.") from None
-    finished = False
-    try:
-        for draft in folder.glob(".*"):  # left by a killed command
-            draft.unlink()
-        yield folder
-        finished = True
-    finally:
-        if finished or not any(folder.glob("*.arrow")):
-            shutil.rmtree(folder, ignore_errors=True)
-        lock.release()
+    with exclusive(folder / "lock", f"Another command is writing {output}. Wait for it, or choose another name."):
+        finished = False
+        try:
+            for draft in folder.glob(".*"):  # left by a killed command
+                draft.unlink()
+            yield folder
+            finished = True
+        finally:
+            if finished or not any(folder.glob("*.arrow")):
+                shutil.rmtree(folder, ignore_errors=True)

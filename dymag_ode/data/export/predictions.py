@@ -12,7 +12,7 @@ import pyarrow as pa
 from dymag_ode.data.export.blocks import chunk_sizes, row_counts
 from dymag_ode.data.export.keys import key_names, row_keys
 from dymag_ode.data.export.parts import work_folder
-from dymag_ode.data.export.writers import Rows, check_output, write_rows
+from dymag_ode.data.export.writers import Records, check_output, write_rows
 from dymag_ode.data.options import ReadOptions
 from dymag_ode.data.read import Reader, facts_of
 from dymag_ode.data.target import Target
@@ -80,5 +80,5 @@ def write_predictions(
         for name, values in target.columns(estimates).items():
             cells = pa.array(values.tolist(), from_pandas=True)
             table = table.append_column(name, cells.cast(pa.string()) if cells.type == pa.null() else cells)
-        write_rows(output, lambda: [Rows(table, np.empty((len(table), 0)))], (), settings, folder)
+        write_rows(output, lambda: [Records(table, np.empty((len(table), 0)))], (), settings, folder)
     return len(table)

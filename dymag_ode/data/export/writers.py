@@ -22,12 +22,12 @@ METADATA_KEY = "dymag_ode"
 _SLICE = 2**14
 
 
-class Rows(NamedTuple):
+class Records(NamedTuple):
     keys: pa.Table  # ids, and any other column that is not a feature
     features: np.ndarray  # [rows, columns]
 
 
-Batches = Callable[[], Iterable[Rows]]
+Batches = Callable[[], Iterable[Records]]
 """Gives at least one batch, and may be called twice."""
 
 

@@ -23,6 +23,11 @@ def rdkit() -> Any:
     return import_extra("rdkit.Chem", "chem")
 
 
+def without_rdkit_log() -> Any:
+    """For a `with`. RDKit would print each failure, which is reported with its row instead."""
+    return import_extra("rdkit.rdBase", "chem").BlockLogs()
+
+
 def atom_columns(wanted: Sequence[str]) -> list[str]:
     """The columns of x. `element` stands for all the one-hot elements."""
     names = [each for name in wanted for each in (ELEMENT_COLUMNS if name == "element" else [name])]
@@ -65,7 +70,7 @@ def _without_hydrogens(chem: Any, mol: Any) -> Any:
 def molecule_graphs(texts: Sequence[str], columns: Sequence[str], blocks: bool = False) -> list[Data]:
     """A graph for each SMILES, or each molblock. One that cannot be parsed has no nodes, and says why."""
     parse, graphs = _parser(blocks), []
-    with import_extra("rdkit.rdBase", "chem").BlockLogs():
+    with without_rdkit_log():
         for start in range(0, len(texts), 64):  # few enough molecules to stay in the processor's cache
             batch = texts[start : start + 64]
             mols = [parse(text) for text in batch]

@@ -8,13 +8,13 @@ from pathlib import Path
 import pandas as pd
 
 from dymag_ode.data.options import ReadOptions
-from dymag_ode.data.readers.atoms import atom_columns, molecule_graphs, rdkit
+from dymag_ode.data.readers.atoms import atom_columns, molecule_graphs, rdkit, without_rdkit_log
 from dymag_ode.data.readers.delimited import SEPARATORS, IsHeader, name_columns, read_table
 from dymag_ode.data.readers.networks import attribute_table
 from dymag_ode.data.readers.source import Source
 from dymag_ode.data.readers.table import NUMBER, Table, id_columns, plain
 from dymag_ode.data.readers.text import open_text
-from dymag_ode.errors import InputError, import_extra
+from dymag_ode.errors import InputError
 
 # The likeliest first. "mol" and "structure" count only if what is under them parses.
 _SMILES_NAMES = (r"smiles?", r"(canonical|isomeric) ?smiles", r".*smiles.*|smi")
@@ -135,7 +135,7 @@ def _properties(record: str) -> dict[str, str]:
 def read_sdf(path: Path, options: ReadOptions) -> Source:
     """Ids are the titles, or the field that `id` names; where that is empty, the record's number."""
     lines, ids, fields = [], [], []
-    with import_extra("rdkit.rdBase", "chem").BlockLogs():
+    with without_rdkit_log():
         for line, record in _records(path, options.encoding):
             lines.append(line)
             ids.append(record.partition("\n")[0].strip())

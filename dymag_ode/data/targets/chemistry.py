@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from torch_geometric.data import Data
 
+from dymag_ode.data.readers.atoms import rdkit, without_rdkit_log
 from dymag_ode.errors import InputError, import_extra
 
 
@@ -22,12 +23,9 @@ def aromatic_rings(graphs: Sequence[Data]) -> np.ndarray:
 
 
 def _descriptor(graphs: Sequence[Data], name: str) -> np.ndarray:
-    chem, describe = (
-        import_extra("rdkit.Chem", "chem"),
-        getattr(import_extra("rdkit.Chem.rdMolDescriptors", "chem"), name),
-    )
+    chem, describe = rdkit(), getattr(import_extra("rdkit.Chem.rdMolDescriptors", "chem"), name)
     values = np.full(len(graphs), np.nan)
-    with import_extra("rdkit.rdBase", "chem").BlockLogs():
+    with without_rdkit_log():
         for item, graph in enumerate(graphs):
             if not isinstance(smiles := getattr(graph, "smiles", None), str):
                 raise InputError(
