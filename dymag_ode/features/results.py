@@ -42,7 +42,7 @@ def stacked(rows: Rows) -> Tensor:
     out = _zeros((len(rows.ends), *rows.shape), rows)
     for hops, cells in rows.cells():
         h = _finite(cells.moments().to(rows.dtype))
-        if h.shape == out.shape and rows.shape[0] == 1 and (cells.rows[1:] > cells.rows[:-1]).all():
+        if h.shape == out.shape and rows.shape[0] == 1 and not np.count_nonzero(cells.rows[1:] < cells.rows[:-1]):
             out = h.contiguous()  # the only piece, as for one small graph
             continue
         part, index = _part(out, hops), torch.from_numpy(cells.rows * rows.shape[0] + cells.columns).to(rows.device)

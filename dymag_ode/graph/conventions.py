@@ -32,8 +32,8 @@ def _reversed(keys: Index) -> Index:
 
 def _distinct(keys: Index) -> Index:
     keys = np.sort(keys)  # several times faster than np.unique, which hashes
-    fresh = keys[1:] != keys[:-1]
-    return keys if fresh.all() else keys[np.append(True, fresh)]
+    repeats = keys[1:] == keys[:-1]
+    return keys[np.append(True, ~repeats)] if np.count_nonzero(repeats) else keys
 
 
 def _find(keys: Index, wanted: Index) -> tuple[Index, np.ndarray]:
@@ -86,7 +86,7 @@ def clean_arcs(
     arcs = keys
     if not options.directed and len(keys):
         backward = _reversed(keys)
-        if not (np.sort(backward) == keys).all():
+        if np.count_nonzero(np.sort(backward) != keys):
             arcs = _distinct(np.concatenate([keys, backward]))
         if weight is not None or options.symmetrize == "sum":
             weight = torch.ones(len(keys), dtype=torch.float64) if weight is None else weight

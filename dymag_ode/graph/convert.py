@@ -1,6 +1,7 @@
 """Any input, one graph or many, as one validated `Graph`."""
 
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ def as_graph(inputs: Any, options: GraphOptions) -> Graph:
     if isinstance(inputs, Graph):
         return inputs.with_laplacian(options.laplacian)
     parts = read_arcs(inputs, options)
-    ptr = np.array([0, *(size for part in parts for size in part.sizes)]).cumsum()
+    ptr = np.array([0, *accumulate(size for part in parts for size in part.sizes)])
     num_nodes = int(ptr[-1])
     if num_nodes > MAX_NODES:
         raise LimitError(f"The input has {num_nodes:,} nodes; the limit is {MAX_NODES:,}. Number the nodes from 0.")
@@ -65,7 +66,7 @@ def _joined_index(parts: list[Arcs]) -> Index:
     )
     sizes, counts = [sum(part.sizes) for part in parts], [part.ends.shape[1] for part in parts]
     limit = sizes[0] if len(parts) == 1 else np.repeat(np.array(sizes, np.uint64), counts)
-    if (bad := index.view(np.uint64) >= limit).any():  # as unsigned, a negative index is huge
+    if np.count_nonzero(bad := index.view(np.uint64) >= limit):  # as unsigned, a negative index is huge
         arc = int(bad.any(0).argmax())
         item = int(np.searchsorted(np.cumsum(counts), arc, "right"))
         raise InputError(

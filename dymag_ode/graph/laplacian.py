@@ -23,16 +23,18 @@ def laplacian(pattern: Pattern, weights: Tensor | None, kind: Laplacian) -> Oper
     """L, in float64 on the host."""
     # One formula for both array libraries: NumPy has a third of the overhead, and weights may need a gradient.
     degree: Any = pattern.counts.astype(np.float64) if weights is None else degrees(pattern, weights)
-    weight: Any = np.ones(len(pattern.src)) if weights is None else weights
+    negative: Any = np.full(len(pattern.src), -1.0) if weights is None else -weights
     safe = degree + (degree == 0)
     if kind == "combinatorial":
-        values, diagonal = -weight, degree
+        values, diagonal = negative, degree
     elif kind == "rw":
-        values, diagonal = -weight / safe[pattern.dst], degree / safe
+        values, diagonal = negative / safe[pattern.dst], degree / safe
     else:
         scale = safe**-0.5
-        values, diagonal = -weight * scale[pattern.dst] * scale[pattern.src], degree / safe
-    return Operator(pattern, torch.as_tensor(values), torch.as_tensor(diagonal))
+        values, diagonal = negative * scale[pattern.dst] * scale[pattern.src], degree / safe
+    if weights is None:
+        values, diagonal = torch.from_numpy(values), torch.from_numpy(diagonal)
+    return Operator(pattern, values, diagonal)
 
 
 def spectral_bound(operator: Operator, kind: Laplacian) -> float:

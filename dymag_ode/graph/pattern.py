@@ -19,7 +19,7 @@ class Pattern:
 
     def __init__(self, indptr: Index, src: Index, num_columns: int | None = None) -> None:
         self.indptr, self.src = indptr, src
-        self.num_rows = len(indptr) - 1
+        self.num_rows, self.counts = len(indptr) - 1, indptr[1:] - indptr[:-1]
         self.num_columns = self.num_rows if num_columns is None else num_columns
         self._on_device: dict[tuple[str, torch.device], torch.Tensor] = {}
 
@@ -33,10 +33,6 @@ class Pattern:
     @cached_property
     def dst(self) -> Index:
         return np.repeat(np.arange(self.num_rows), self.counts)
-
-    @cached_property
-    def counts(self) -> Index:
-        return self.indptr[1:] - self.indptr[:-1]
 
     @cached_property
     def upper(self) -> Index:

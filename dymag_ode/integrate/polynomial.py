@@ -78,8 +78,8 @@ class Polynomial:
     def precision(self, graph: Graph, dtype: torch.dtype) -> torch.dtype:
         """The recurrence's dtype, for results in `dtype`. A hub's long sum rounds more."""
         entries, terms = self._sensitivity
-        rough = self.degree > 200 or entries > 300 or terms * graph.pattern.counts.max(initial=0) > 2e4
-        return torch.float64 if rough else dtype
+        has_hub = terms * graph.num_nodes > 2e4 and terms * graph.pattern.counts.max() > 2e4
+        return torch.float64 if self.degree > 200 or entries > 300 or has_hub else dtype
 
     def doubled(self, laplacian: Operator) -> Operator:
         """2S, the operator of the recurrence."""
