@@ -199,6 +199,19 @@ def test_graphs_pool_in_float64_beyond_the_range_of_float32(device):
         dm.node_features(batch, signal="x", device=device)
 
 
+@pytest.mark.parametrize("piece", [2**21, 500])
+def test_many_signals_pool_to_the_sums_of_their_rows_with_the_same_gradient(piece, device, monkeypatch):
+    monkeypatch.setattr("dymag_ode.features.rows.PIECE", piece)
+    signal = torch.from_numpy(np.vstack([SIGNAL, SIGNAL[::-1] / 2]) / [1e-6, 1, 50]).requires_grad_()
+    unit = torch.from_numpy(ref.features(A, ref.heat(A))).repeat(2, 1, 1, 1)
+    h = unit[:, None] * signal.abs()[:, :, None, None, None] ** torch.arange(1, 5)
+    expected = (h[..., None] ** torch.arange(1, 4)).unflatten(0, (2, 20)).sum(1)
+    w = dm.graph_features([DATA, DATA], signal=signal, dtype=torch.float64, device=device).cpu()
+    torch.testing.assert_close(w, expected, rtol=1e-4, atol=0)
+    got, wanted = (torch.autograd.grad(each.log().sum(), signal)[0] for each in (w, expected))
+    torch.testing.assert_close(got, wanted, rtol=1e-4, atol=1e-6)
+
+
 def test_several_fields_are_concatenated():
     fields, options = ["heat", dm.Wave(2), "sprott"], {"times": 2, "signal": SIGNAL[:, 1:]}
     apart = torch.cat([dm.node_features(DATA, field, **options) for field in fields], 1)

@@ -182,6 +182,13 @@ def test_a_complex_start_and_a_tiny_one_are_solved_to_their_own_size():
         np.testing.assert_allclose(u.numpy() / scale, ref.heat(A)[..., :3], atol=2e-6)
 
 
+def test_a_wide_signal_is_solved_a_few_columns_at_a_time(device, monkeypatch):
+    monkeypatch.setattr("dymag_ode.integrate.polynomial._entries_at_once", lambda device: 200)
+    u0, v0 = np.random.default_rng(0).normal(size=(2, len(A), 37))
+    u = dm.solve(DATA, "wave", u0, velocity=v0, device=device).u.cpu()
+    np.testing.assert_allclose(u, ref.wave(A) @ u0 + ref.wave(A, of_velocity=True) @ v0, atol=1e-4)
+
+
 @pytest.mark.parametrize("count", [5, 16, 77])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_a_steps_error_is_its_worst_entry_and_nan_wins(count, dtype, device):

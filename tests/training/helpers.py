@@ -4,6 +4,15 @@ import networkx as nx
 import numpy as np
 import torch
 from torch_geometric.data import Data
+from typer.testing import CliRunner
+
+from dymag_ode.cli import main
+
+
+def command(line, status=0):
+    result = CliRunner().invoke(main, line.split(), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output
 
 
 def from_networkx(graph, **attributes):

@@ -15,12 +15,7 @@ from dymag_ode.training.folds import outer_splits, train_fold
 from dymag_ode.training.loader import Loader
 from tests.training.helpers import from_networkx, quick, rings_and_stars, sun, tiny_study
 
-pytestmark = pytest.mark.usefixtures("in_empty_folder")
-
-
-@pytest.fixture
-def in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("empty_folder")
 
 
 def table(run):

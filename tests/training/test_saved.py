@@ -1,11 +1,15 @@
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import networkx as nx
 import pytest
+import torch
 
 import dymag_ode as dm
+from tests.training.helpers import from_networkx
 
 SAVED = Path(__file__).parent / "saved_runs"
 GRAPHS = [nx.cycle_graph(10), nx.complete_bipartite_graph(5, 5), nx.petersen_graph()]
@@ -16,6 +20,18 @@ def test_a_run_saved_by_an_earlier_release_gives_the_predictions_it_gave_then(na
     """Never regenerate these folders: users have runs like them. Add new ones when the format changes."""
     expected = json.loads((SAVED / name / "expected.json").read_text())
     assert dm.load(SAVED / name).predict(GRAPHS).tolist() == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_study_stored_by_an_earlier_release_goes_on_from_its_trials(tmp_path):
+    """Never regenerate this one either. A new setting, or another digest of the data, must not lock its owner out."""
+    with closing(sqlite3.connect(tmp_path / "study.db")) as database:
+        database.executescript((SAVED.parent / "saved_studies" / "format1.sql").read_text())
+        stored = [value for (value,) in database.execute("SELECT value FROM trial_values ORDER BY trial_id")]
+    graphs = [from_networkx(nx.path_graph(size), y=torch.tensor([size / 2])) for size in range(3, 33)]
+    config = {"features": {"times": 2}, "training": {"epochs": 2}, "search": {"features.hops": [1, 2, 3]}}
+    study = dm.tune(config, graphs=graphs, trials=3, out=tmp_path)
+    assert [trial.value for trial in study.trials[:2]] == stored
+    assert sorted(trial.params["features.hops"] for trial in study.trials) == [1, 2, 3]
 
 
 @pytest.mark.parametrize(
