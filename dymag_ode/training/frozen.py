@@ -1,5 +1,6 @@
 """Models over inputs that are computed once: the paper's MLP, tree ensembles and least squares."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from dymag_ode.features.options import Level
+from dymag_ode.features.threads import torch_threads
 from dymag_ode.models.mlp import mlp
 from dymag_ode.models.scaling import Resizing, Standardise
 from dymag_ode.models.trees import Trees
@@ -15,6 +17,9 @@ from dymag_ode.training.fit import fit
 from dymag_ode.training.inputs import Inputs, Picked
 from dymag_ode.training.items import Items
 from dymag_ode.training.model import Lesson, Model
+
+# Below this many multiplications, threads gain a step nothing, and wait for each other whenever a core is busy.
+_SMALL_STEP = 2**25
 
 
 class FrozenModel(Model):
@@ -35,7 +40,10 @@ class FrozenModel(Model):
         self.inputs.fit(items, train)
 
     def learn(self, lesson: Lesson) -> None:
-        fit(self, nn.Sequential(nn.Embedding.from_pretrained(self.inputs.table(lesson.items)), self.head), lesson)
+        table = self.inputs.table(lesson.items)
+        weights = sum(a * b for a, b in pairwise((table.shape[1], *self.config.hidden, self.target.width)))
+        with torch_threads(1 if weights * lesson.how.batch_size < _SMALL_STEP else torch.get_num_threads()):
+            fit(self, nn.Sequential(nn.Embedding.from_pretrained(table), self.head), lesson)
 
     def outputs(self, items: Items, rows: Picked) -> Tensor:
         return torch.cat([self.head(block) for block in self.inputs.blocks(items, rows)])

@@ -13,6 +13,7 @@ import torch
 
 from dymag_ode.dynamics import registry
 from dymag_ode.errors import DymagError
+from dymag_ode.features.threads import torch_threads
 
 # multiprocessing would fork torch's threads, or else run the user's script again and miss a notebook's fields.
 _START = """
@@ -45,16 +46,13 @@ def workers(count: int, job: Callable[[], None]) -> Iterator[None]:
     if not count:
         yield
         return
-    threads = torch.get_num_threads()
-    share = max(1, threads // (count + 1))
+    share = max(1, torch.get_num_threads() // (count + 1))
     for name, module in list(sys.modules.items()):
         if name.startswith("dymag_plugin_"):  # a --plugin file cannot be imported by name
             cloudpickle.register_pickle_by_value(module)
     message = pickle.dumps((sys.path, cloudpickle.dumps((_serve, job, registry.plug_ins(), share))))
     quiet = [] if "PYTHONWARNINGS" in os.environ else ["-W", "ignore"]
-    with ExitStack() as stack:
-        stack.callback(torch.set_num_threads, threads)
-        torch.set_num_threads(share)
+    with torch_threads(share), ExitStack() as stack:
         for _ in range(count):
             # In a session of its own, a worker does not get the terminal's Ctrl-C, and prints no traceback for it.
             command = [sys.executable, "-P", *quiet, "-c", _START]

@@ -255,15 +255,8 @@ def test_autocast_and_inference_mode_change_nothing(name):
         assert torch.equal(dm.node_features(DATA, name, times=[1.25], route="direct"), plain)
 
 
-@pytest.mark.parametrize(
-    ("change", "value", "usual"),
-    [
-        (torch.set_float32_matmul_precision, "medium", "highest"),
-        (torch.set_default_dtype, torch.float64, torch.float32),
-        (torch.set_default_device, "meta", None),
-    ],
-)
-def test_torchs_global_settings_change_nothing(device, change, value, usual):
+@pytest.mark.parametrize("setting", ["matmul precision", "default dtype", "default device"])
+def test_torchs_global_settings_change_nothing(device, setting):
     adjacency = ref.random_adjacency(80, 0.05, 0)  # large enough that torch picks its low-precision product
     data, start = ref.as_data(adjacency), torch.from_numpy(adjacency + 1)
 
@@ -277,11 +270,14 @@ def test_torchs_global_settings_change_nothing(device, change, value, usual):
         ]
 
     expected = results()
-    change(value)
     try:
-        changed = results()
+        torch.set_float32_matmul_precision("medium" if setting == "matmul precision" else "highest")
+        torch.set_default_dtype(torch.float64 if setting == "default dtype" else torch.float32)
+        with torch.device("meta" if setting == "default device" else "cpu"):
+            changed = results()
     finally:
-        change(usual)
+        torch.set_float32_matmul_precision("highest")
+        torch.set_default_dtype(torch.float32)
     torch.testing.assert_close(changed, expected, rtol=0, atol=0 if device == "cpu" else 1e-5)
 
 

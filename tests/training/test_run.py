@@ -10,6 +10,7 @@ from filelock import FileLock
 from sklearn import metrics as reference
 
 import dymag_ode as dm
+from dymag_ode.features.threads import torch_threads
 from dymag_ode.training.config import Config, read_settings
 from dymag_ode.training.folds import outer_splits, train_fold
 from dymag_ode.training.loader import Loader
@@ -158,6 +159,15 @@ def test_ctrl_c_in_training_is_a_keyboard_interrupt_and_works_again(monkeypatch,
     with pytest.raises(KeyboardInterrupt):
         dm.run(quick(), graphs=rings_and_stars(), out=tmp_path / "out")
     assert signal.getsignal(signal.SIGINT) == before and not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(("hidden", "threads"), [([16], 1), ([1024, 1024], 2)])
+def test_only_a_large_mlp_trains_on_several_threads(hidden, threads, monkeypatch, tmp_path):
+    seen, loss = set(), dm.DymagModule.loss
+    monkeypatch.setattr(dm.DymagModule, "loss", lambda *given: seen.add(torch.get_num_threads()) or loss(*given))
+    with torch_threads(2):
+        dm.run(quick(model={"hidden": hidden}, training={"epochs": 1}), graphs=rings_and_stars(), out=tmp_path)
+        assert (seen, torch.get_num_threads()) == ({threads}, 2)
 
 
 def test_a_relative_data_path_is_found_once_or_refused(tmp_path):
