@@ -1,6 +1,7 @@
 """Drawing, with Matplotlib's object interface, which needs no display."""
 
 from collections.abc import Mapping, Sequence
+from io import BytesIO
 from pathlib import Path
 from textwrap import fill
 from typing import Any
@@ -151,8 +152,12 @@ def exponent_curves(curves: Mapping[str, tuple[np.ndarray, np.ndarray]], title: 
 
 
 def save(picture: Figure | list[Any], path: Path) -> None:
-    with atomic_path(path) as draft, rc_context(STYLE):
+    """Drawing is the slow part, so it is done in memory, where a killed command leaves no draft."""
+    content = BytesIO()
+    with rc_context(STYLE):
         if isinstance(picture, Figure):
-            picture.savefig(draft, dpi=110)
+            picture.savefig(content, format=path.suffix[1:].lower(), dpi=110)
         else:
-            picture[0].save(draft, save_all=True, append_images=picture[1:], duration=100, loop=0)
+            picture[0].save(content, "GIF", save_all=True, append_images=picture[1:], duration=100, loop=0)
+    with atomic_path(path) as draft:
+        draft.write_bytes(content.getvalue())

@@ -43,9 +43,11 @@ def run_folder(out: Folder, name: str, overwrite: bool) -> Iterator[Path]:
     is_new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     with exclusive(folder / ".lock", f"Another run is writing to {folder}. Wait for it, or choose another --out."):
+        taken = [file for file in FILES if (folder / file).exists()]
+        half_moved = "metrics.json" not in taken and any(folder.glob(f"{_DRAFT}*/metrics.json"))  # by a killed run
+        if taken and not (overwrite or half_moved):
+            raise InputError(f"{folder} already holds {taken[-1]}. Choose another --out, or add --overwrite.")
         try:
-            if not overwrite and (taken := [file for file in FILES if (folder / file).exists()]):
-                raise InputError(f"{folder} already holds {taken[-1]}. Choose another --out, or add --overwrite.")
             yield folder
         except BaseException as error:
             if any(folder.glob(_KEPT)):

@@ -87,10 +87,14 @@ def test_a_study_resumes_on_equal_graphs_and_refuses_changed_ones(before, after)
         dm.tune(config, graphs=map(after, rings_and_stars()), trials=3, out="study")
 
 
-def test_a_run_clears_the_drafts_of_one_that_was_killed():
+def test_a_run_that_was_killed_while_moving_its_files_is_finished_by_the_same_command():
+    config = tiny_study() | {"search": None}
     Path("run/.draft-abc").mkdir(parents=True)
-    Path("run/.draft-abc/model.json").write_text("{")
-    dm.run(tiny_study() | {"search": None}, out="run")
+    Path("run/config.yaml").write_text("mine")
+    with pytest.raises(dm.InputError, match=r"already holds config\.yaml"):
+        dm.run(config, out="run")
+    Path("run/.draft-abc/metrics.json").write_text("{}")
+    assert dm.run(config, out="run").metrics == json.loads(Path("run/metrics.json").read_text())
     assert not Path("run/.draft-abc").exists()
 
 
