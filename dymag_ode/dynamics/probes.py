@@ -14,9 +14,10 @@ from dymag_ode.dynamics.tensors import placed, values_key
 from dymag_ode.errors import FieldError
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.inputs import CPU
-from dymag_ode.graph.pattern import Pattern
+from dymag_ode.graph.pattern import Index, Pattern
 
 COLUMNS = 3
+_MATES, _ALONE = 64, 6
 _REMEMBERED = 256
 _passed: dict[Hashable, None] = {}
 
@@ -30,7 +31,7 @@ def probe(field: ODEFunc, graph: Graph, end: float, columns: int, gradients: boo
         return
     columns = columns if field.mixes_columns else COLUMNS
     try:
-        key = values_key(field), field.linear, field.mixes_columns, end, columns, gradients, graph.num_graphs > 1
+        key = values_key(field), field.linear, field.mixes_columns, end, columns, gradients
     except TypeError:
         key = None
     if key in _passed:
@@ -44,13 +45,45 @@ def probe(field: ODEFunc, graph: Graph, end: float, columns: int, gradients: boo
                 _Trial(field, Spectrum(torch.linspace(0, 2, 7, dtype=torch.float64)), t, columns).linearity()
             if not field.mixes_columns:
                 trial.separate_columns()
-        trial.separate_components(batched=graph.num_graphs > 1)
+        trial.separate_components()
     if gradients:
         trial.differentiability()
     if key is not None and one.num_arcs:  # without edges, most of the trials prove nothing
         if len(_passed) >= _REMEMBERED:
             _passed.clear()
         _passed[key] = None
+
+
+@torch.no_grad()
+def probe_batch(field: ODEFunc, graph: Graph, end: float, columns: int) -> None:
+    """Raise a `FieldError` if some graphs of the input get another derivative alone than beside the others.
+
+    A pass says nothing of other graphs, so it is not remembered. A linear field sees only the Laplacian.
+    """
+    if is_built_in(field) or field.linear or len(filled := np.flatnonzero(np.diff(graph.ptr))) < 2:
+        return
+
+    def spread(keys: np.ndarray, count: int) -> Index:
+        return np.argsort(keys, kind="stable")[np.linspace(0, len(keys) - 1, count).astype(int)]
+
+    sizes, hubs = np.diff(graph.ptr)[filled], np.maximum.reduceat(graph.pattern.counts, graph.ptr[filled])
+    alone = np.union1d(spread(sizes, _ALONE), spread(hubs, 2))
+    mates = np.union1d(alone, spread(sizes, _MATES))
+    trial = _Trial(field, graph.select(filled[mates]), 0.37 * end, columns if field.mixes_columns else COLUMNS)
+    trial.same_alone(np.searchsorted(mates, alone))
+
+
+@torch.no_grad()
+def reads_time(field: ODEFunc, graph: Graph, columns: int) -> bool:
+    """Whether `rhs` uses `t`, which it does if it fails without one. Sampling times would miss a short pulse."""
+    if is_built_in(field):
+        return False
+    trial = _Trial(field, graph.representative(), None, columns if field.mixes_columns else COLUMNS)
+    try:
+        trial.outputs(trial.inputs)
+    except FieldError:
+        return True
+    return False
 
 
 def uses_velocity(field: ODEFunc, u0: Tensor) -> bool:
@@ -72,7 +105,7 @@ def _agree(first: list[Tensor], second: list[Tensor], tolerance: float = 1e-9) -
 
 
 class _Trial:
-    def __init__(self, field: ODEFunc, graph: Graph | Spectrum, t: float, columns: int) -> None:
+    def __init__(self, field: ODEFunc, graph: Graph | Spectrum, t: float | None, columns: int) -> None:
         self.field, self.graph, self.t, self.name = field, graph, t, type(field).__name__
         self.system = self._bind(graph)
         self.random = torch.Generator().manual_seed(0)
@@ -133,13 +166,13 @@ class _Trial:
                 "If its columns are feature channels, set mixes_columns = True and use dm.solve."
             )
 
-    def separate_components(self, batched: bool) -> None:
+    def separate_components(self) -> None:
         assert isinstance(self.graph, Graph)
         nodes = self.graph.num_nodes
         twice = [torch.cat([each, each], -2) for each in self.inputs]
         changed = [torch.cat([each, self._like(each)], -2) for each in self.inputs]
         try:
-            union = self._bind(_doubled(self.graph, [0, 2 * nodes]))
+            union = self._bind(_doubled(self.graph))
             before, after = self.outputs(twice, union), self.outputs(changed, union)
         except FieldError:
             return  # its parameters fit this one graph, so the cross-check is all that can be asked of it
@@ -148,13 +181,19 @@ class _Trial:
                 f"{self.name} mixes unconnected nodes, as a mean or a norm over all nodes does. Graphs are solved side "
                 "by side, so reach other nodes only through graph.laplacian, adjacency, aggregate or softmax."
             )
-        if batched:
-            beside = self.outputs(twice, self._bind(_doubled(self.graph, [0, nodes, 2 * nodes])))
-            alone = self.outputs(self.inputs)
-            if not all(_agree(alone, [each.narrow(-2, start, nodes) for each in beside]) for start in (0, nodes)):
+
+    def same_alone(self, graphs: Index) -> None:
+        assert isinstance(self.graph, Graph)
+        together = self.outputs(self.inputs)
+        for place in graphs.tolist():
+            nodes = slice(*self.graph.ptr[place : place + 2].tolist())
+            system = self._bind(self.graph.select(np.array([place])))
+            alone = self.outputs([each[..., nodes, :] for each in self.inputs], system)
+            if not _agree(alone, [each[..., nodes, :] for each in together]):
                 raise FieldError(
-                    f"{self.name} gives a graph another result beside other graphs. graph.num_nodes counts a whole "
-                    "batch; a graph's own size is graph.batch.bincount()[graph.batch]."
+                    f"{self.name} gives a graph another result beside other graphs. graph.num_nodes, or a maximum or "
+                    "mean over all nodes or arcs, covers a whole batch. Take it for each graph, by graph.batch: a "
+                    "graph's own size is graph.batch.bincount()[graph.batch]."
                 )
 
     def differentiability(self) -> None:
@@ -180,8 +219,8 @@ def _first(tensors: list[Tensor], axis: int, count: int = 1) -> list[Tensor]:
     return [each.narrow(axis, 0, count) for each in tensors]
 
 
-def _doubled(graph: Graph, ptr: list[int]) -> Graph:
-    """Two copies of one graph, side by side."""
+def _doubled(graph: Graph) -> Graph:
+    """Two copies of one graph, as the components of another."""
     pattern, nodes, arcs = graph.pattern, graph.num_nodes, graph.num_arcs
     return replace(
         graph,
@@ -189,7 +228,7 @@ def _doubled(graph: Graph, ptr: list[int]) -> Graph:
             np.append(pattern.indptr, pattern.indptr[1:] + arcs), np.append(pattern.src, pattern.src + nodes)
         ),
         weights=None if graph.weights is None else graph.weights.repeat(2),
-        ptr=np.array(ptr),
+        ptr=np.array([0, 2 * nodes]),
         node=graph.node.select(np.tile(np.arange(nodes), 2)),
         edge=graph.edge.select(np.tile(np.arange(arcs), 2)),
         graph_ids=None,

@@ -71,10 +71,10 @@ class System:
             raise
         return state.requires_grad or getattr(slope, "requires_grad", False)
 
-    def _time(self, t: float) -> Tensor:
-        return torch.full((), t, dtype=self.graph.dtype, device=self.graph.device)
+    def _time(self, t: float | None) -> Tensor | None:
+        return None if t is None else torch.full((), t, dtype=self.graph.dtype, device=self.graph.device)
 
-    def derivative(self, t: float, y: Tensor) -> Tensor:
+    def derivative(self, t: float | None, y: Tensor) -> Tensor:
         state = self.unpack(y)
         if self.uses_autograd:
             recording = torch.is_grad_enabled()

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from dymag_ode.dynamics.base import ODEFunc, is_built_in
-from dymag_ode.dynamics.probes import probe
+from dymag_ode.dynamics.probes import probe, probe_batch, reads_time
 from dymag_ode.dynamics.system import System
 from dymag_ode.dynamics.tensors import tensors_in, values_key
 from dymag_ode.errors import CheckError, SettingError
@@ -27,6 +27,8 @@ from dymag_ode.integrate.stats import Tally
 
 # Past this many of its fastest time scales, explicit steps are slow, and `auto` takes the closed form.
 STIFF = 200
+# A field that reads the time takes a step for each snapshot, within these bounds.
+TIMED_STEPS = 100, 1000
 _CACHED_BYTES, _CACHED_FITS = 2**20, 128
 _DEFAULT_SOLVER = Solver()
 _fits: dict[Hashable, tuple[str, Fit]] = {}
@@ -68,6 +70,7 @@ class Request:
     columns: int = 1
     complex_start: bool = False
     _reference: tuple[float, list[Tensor]] | None = None
+    _detail: float | None = None
 
     def plan(self) -> Polynomial | Direct:
         """What evolves the sources. Its route, its error and a spectral solve's cost go to the open records."""
@@ -102,7 +105,12 @@ class Request:
             system = System.bind(self.field, self.graph.representative().to(self.device, self.options.dtype))
             start = Start(torch.ones(system.graph.num_nodes, self.columns))
             self.gradients = bool(system.hidden_tensors(*placed_start(system, start))) or system.holds_gradients()
-        probe(self.field, self.graph, self.options.time_values()[-1], self.columns, self.gradients)
+        end = self.options.time_values()[-1]
+        probe(self.field, self.graph, end, self.columns, self.gradients)
+        probe_batch(self.field, self.graph, end, self.columns)
+        # While little happens, steps grow so long that a solve and its check would both jump over a later pulse.
+        steps = min(max(self.options.num_times, TIMED_STEPS[0]), TIMED_STEPS[1])
+        self._detail = end / steps if reads_time(self.field, self.graph, self.columns) else None
 
     def _response(self, bound: float) -> Response:
         options = self.options
@@ -154,7 +162,7 @@ class Request:
         if options.route == "chebyshev":
             return "chebyshev", response.closed()
         finest = self.gradients and options.dtype == torch.float64
-        scheme = Scheme.pick(options.solver, *((1e-9, 1e-11) if finest else (1e-7, 1e-8)))
+        scheme = Scheme.pick(options.solver, 1e-9 if finest else 1e-7, 1e-11 if finest else 1e-8, self._detail)
         if closed and options.route == "auto" and options.solver == _DEFAULT_SOLVER:
             rate = response.fastest_rate()
             if rate * options.time_values()[-1] > STIFF:
@@ -176,10 +184,11 @@ class Request:
 
     def _direct(self) -> Direct:
         self._inspect()
-        rtol = 1e-6 if self.field.linear else 1e-4
+        rtol = 1e-6 if self.field.linear or self._detail else 1e-4  # a switch in time fools the error estimate
         if self.gradients:
             rtol = 1e-8 if self.options.dtype == torch.float64 else min(rtol, 1e-5)
-        direct, error = self._tightened(Scheme.pick(self.options.solver, rtol, rtol / 100), self._direct_attempt)
+        scheme = Scheme.pick(self.options.solver, rtol, rtol / 100, self._detail)
+        direct, error = self._tightened(scheme, self._direct_attempt)
         self.tally.route("direct", error)
         return direct
 
@@ -234,6 +243,8 @@ class Request:
             remedy = (
                 "Check that closed_form solves rhs" if closed else "The dynamics may be chaotic: ask for earlier times"
             )
+        if scheme.detail is not None and not each.is_fixed:
+            remedy += ", or set a step_size shorter than the field's quickest change in time"
         reference = "the closed form" if closed else "a tighter solve"
         raise CheckError(
             f"The cross-check failed: {each} has an error of {error:.2g} against {reference}, and check={check:g} is "

@@ -23,15 +23,17 @@ class Scheme:
     solver: Solver
     rtol: float
     atol: float
+    detail: float | None = None  # for a field that reads the time: the longest step that the library trusts
 
     @classmethod
-    def pick(cls, solver: Solver, rtol: float, atol: float) -> Self:
+    def pick(cls, solver: Solver, rtol: float, atol: float, detail: float | None = None) -> Self:
         """Take the library's tolerances where the user gave none. Given one, the other keeps its proportion."""
         if solver.rtol is None and solver.atol is None:
+            solver = solver if detail is None else solver.model_copy(update={"step_size": solver.step_size or detail})
             wanted = max(rtol, _TIGHTEST_START.get(solver.method, 0))
             factor = max(wanted * _OPTIMISTIC.get(solver.method, 1), min(wanted, 1e-7)) / rtol
-            return cls(solver, rtol * factor, atol * factor)
-        return cls(solver, solver.rtol or rtol, solver.atol or atol * (solver.rtol or rtol) / rtol)
+            return cls(solver, rtol * factor, atol * factor, detail)
+        return cls(solver, solver.rtol or rtol, solver.atol or atol * (solver.rtol or rtol) / rtol, detail)
 
     @property
     def is_fixed(self) -> bool:
@@ -46,6 +48,8 @@ class Scheme:
     def reference(self, rtol: float) -> "Scheme":
         """The solve that checks this one: at least 100 times tighter, and at least as tight as `rtol`."""
         longest = None if self.is_fixed else self.solver.step_size
+        if self.detail is not None:  # on a finer grid, it sees a pulse that this solve steps over
+            longest = min(longest or self.detail, self.detail / 2.7)
         rtol = max(min(rtol, self.rtol / 100), 1e-14)
         solver = Solver(step_size=longest, max_steps=max(3 * self.solver.max_steps, Solver().max_steps))
         return Scheme(solver, rtol, max(min(rtol, self.atol) / 100, 1e-16))

@@ -1,5 +1,7 @@
 """Fields written on the public contract: those that keep it work everywhere, and the others are refused."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 import torch
@@ -140,3 +142,44 @@ def test_a_field_that_cuts_its_own_gradient_is_refused_only_when_one_is_needed()
     assert dm.solve(DATA, mine, u0, times=1).u[0, 0, 0] == pytest.approx(np.exp(-1), abs=1e-4)
     with pytest.raises(dm.FieldError, match="detach"):
         dm.solve(DATA, mine, u0.requires_grad_())
+
+
+@pytest.mark.parametrize(
+    "statistic",
+    [lambda g: g.degree.max(), lambda g: g.degree.mean(), lambda g: g.node["k"].min(), lambda g: g.weight.sum()],
+)
+def test_a_statistic_of_the_whole_batch_is_refused_even_after_a_batch_of_equal_graphs(statistic):
+    mine = field(lambda t, u, g: -g.laplacian(u) / statistic(g))
+    small = ref.as_data(np.ones((3, 3)) - np.eye(3), k=torch.full((3,), 2))
+    large = ref.as_data(A, k=torch.full((12,), 5))
+    with suppress(dm.FieldError):
+        dm.node_features([small, small], mine, times=1)
+    with pytest.raises(dm.FieldError, match="beside other graphs"):
+        dm.node_features([small] * 100 + [large], mine, times=1)
+
+
+def test_a_statistic_of_each_graph_is_allowed():
+    mine = field(lambda t, u, g: -g.laplacian(u) / g.batch.bincount()[g.batch, None])
+    graphs = [DATA, ref.as_data(np.zeros((0, 0))), *[ref.as_data(A[:5, :5])] * 70]
+    ref.assert_promise(dm.node_features(graphs, mine)[:12, 0], ref.features(A, ref.heat(A, rate=1 / 12)))
+
+
+@pytest.mark.parametrize("linear", [False, True])
+@pytest.mark.parametrize(
+    ("rate", "integral"),
+    [
+        (lambda t: 2 * torch.exp(-(((t - 4.5) / 0.05) ** 2)), 0.1 * np.sqrt(np.pi) * (ref.TIMES > 4.5)),
+        (lambda t: 2 if 4.2 < t < 4.7 else 0, 1.0 * (ref.TIMES > 4.5)),
+    ],
+)
+def test_a_pulse_after_a_calm_is_not_stepped_over(rate, integral, linear):
+    mine = field(lambda t, u, g: -rate(t) * g.laplacian(u), linear=linear)
+    ref.assert_promise(dm.node_features(DATA, mine)[:, 0], ref.features(A, ref.heat(A, times=integral)))
+    with pytest.raises(dm.CheckError, match="step_size"):
+        dm.node_features(DATA, mine, solver=dm.Solver(rtol=1e-5))
+
+
+def test_a_field_that_ignores_the_time_takes_long_steps():
+    with dm.record() as stats:
+        dm.node_features(DATA, field(lambda t, u, g: -0.01 * g.laplacian(u)))
+    assert stats.nfe < 60
