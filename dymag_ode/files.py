@@ -9,6 +9,14 @@ from uuid import uuid4
 from dymag_ode.errors import InputError
 
 
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError, PermissionError) as error:
+        cause = "it may not be written there" if isinstance(error, PermissionError) else "a file is in the way"
+        raise InputError(f"The folder {folder} cannot be made, because {cause}. Choose another place.") from None
+
+
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a hidden sibling of `path`, with the same ending, which replaces `path` if the block succeeds."""

@@ -14,8 +14,9 @@ from torch_geometric.data import InMemoryDataset
 from torch_geometric.datasets import Planetoid, TUDataset
 from torch_geometric.io import read_planetoid_data, read_tu_data
 
-from dymag_ode.data.dataset import Dataset, Split, labelled_graphs
+from dymag_ode.data.dataset import Dataset, Split
 from dymag_ode.data.generated import GENERATED
+from dymag_ode.data.labelled import labelled_graphs
 from dymag_ode.data.splits import read_folds
 from dymag_ode.data.target import Task
 from dymag_ode.errors import InputError, SettingError, suggest

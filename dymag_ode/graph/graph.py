@@ -150,6 +150,14 @@ class Graph:
     def needs_gradient(self) -> bool:
         return self.weights is not None and self.weights.requires_grad
 
+    @cached_property
+    def is_weighted_throughout(self) -> bool:
+        """Whether each graph that has arcs has a weight other than one, so that none could have come without them."""
+        if self.weights is None or not self.num_arcs:
+            return False
+        owners = self.membership[self.pattern.dst]
+        return bool(np.array_equal(np.unique(owners), np.unique(owners[self.weights.detach().numpy() != 1])))
+
     def with_laplacian(self, kind: Laplacian) -> "Graph":
         return self if kind == self.kind else replace(self, kind=kind)
 

@@ -8,7 +8,6 @@ from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -18,12 +17,13 @@ from torch import Tensor
 
 from dymag_ode.errors import InputError, LimitError, SettingError, suggest
 from dymag_ode.features.sources import edge_rows, node_ends
-from dymag_ode.graph.convert import as_graph
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.pattern import Index, Pattern
+from dymag_ode.integrate.modes import plain_modes
 from dymag_ode.progress import Progress, silent
 from dymag_ode.training.items import Items
 from dymag_ode.training.model import Model
+from dymag_ode.training.run import Run
 from dymag_ode.training.saved import Predictor, load
 
 NEAREST = 200  # how many nodes around a node or an edge are tried
@@ -51,6 +51,7 @@ class Explanation:
     times: dict[float, float]
 
 
+@plain_modes()
 def explain(
     model: Any, graph: Any, at: int | Sequence[int] = (), output: int | str | None = None, progress: Progress = silent
 ) -> Explanation:
@@ -63,8 +64,8 @@ def explain(
         output: The class, label or target to explain. None is the likeliest class or label, or the first target.
         progress: Called with a stage's name, the work done and the total.
     """
-    model = load(model) if isinstance(model, str | PathLike) else getattr(model, "model", model)
-    graph, at = as_graph(model.aligned(graph), model.features), np.atleast_1d(at).tolist()
+    model = model.model if isinstance(model, Run) else model if isinstance(model, Predictor) else load(model)
+    graph, at = model.graph(graph), np.atleast_1d(at).tolist()
     if graph.num_graphs != 1 or not graph.num_nodes:
         raise InputError(f"Explain one graph with nodes at a time; this is {graph}.")
     if len(at) != (wanted := ("graph", "node", "edge").index(model.level)):

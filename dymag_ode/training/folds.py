@@ -9,6 +9,7 @@ import torch
 
 from dymag_ode.data.dataset import Dataset, Split
 from dymag_ode.data.splits import graph_folds, hold_out, scaffold_folds, stratified_folds, usable
+from dymag_ode.integrate.modes import plain_modes
 from dymag_ode.training.config import Config
 from dymag_ode.training.cost import Cost, measured
 from dymag_ode.training.items import Items
@@ -71,6 +72,7 @@ class Fold:
     chosen: dict[str, Any] | None = None  # by a search
 
 
+@plain_modes()
 def train_fold(
     config: Config,
     dataset: Dataset,
@@ -94,6 +96,7 @@ def train_fold(
         with measured() as fitting:
             model.learn(Lesson(items, targets, split, config.training, scoring))
     estimates = model.estimates(items, split.test)
+    model.note_needs(items)
     cost = model.cost(items, fitting)
     seconds = 0 if cost is fitting else fitting.seconds
     return Fold(

@@ -7,9 +7,10 @@ from typing import TypeAlias
 import numpy as np
 from torch_geometric.data import Data
 
-from dymag_ode.data.dataset import Dataset, labelled_graphs
+from dymag_ode.data.dataset import Dataset
 from dymag_ode.data.derived import takes_the_weights, with_computed_target, with_edge_target
 from dymag_ode.data.generated import GENERATED, generate
+from dymag_ode.data.labelled import labelled_graphs
 from dymag_ode.data.named import load_named
 from dymag_ode.data.own import load_own
 from dymag_ode.errors import SettingError

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from dymag_ode.data.dataset import Split
 from dymag_ode.data.target import Target
 from dymag_ode.features.options import Level
+from dymag_ode.integrate.modes import plain_modes
 from dymag_ode.models.config import ModelConfig
 from dymag_ode.models.scaling import Standardise
 from dymag_ode.training.config import TrainingConfig
@@ -37,6 +38,7 @@ class Model(nn.Module, ABC):
 
     centre: Tensor
     spread: Tensor
+    needs: tuple[str, ...] = ()  # of new graphs, beyond what the settings say: "x" or "weights"
 
     def __init__(self, features: FeatureConfig, config: ModelConfig, target: Target, level: Level) -> None:
         super().__init__()
@@ -64,6 +66,15 @@ class Model(nn.Module, ABC):
     def dynamics_layer(self) -> tuple[Standardise, Level] | None:
         """The layer that the dynamics' features leave standardised, and what its rows are."""
 
+    def note_needs(self, items: Items) -> None:
+        """After training: whether a plug-in asked for x, and whether every graph's weights were read."""
+        graph, solves = items.graph(self.features), "dynamics" in self.config.reads
+        needs = {
+            "x": solves and self.features.code() and "x" in graph.node.loaded,
+            "weights": (solves or self.config.name in ("gcn", "graph_net")) and graph.is_weighted_throughout,
+        }
+        self.needs = tuple(name for name, is_needed in needs.items() if is_needed)
+
     def learned(self) -> dict[str, Any]:
         """The rates and times that training chose."""
         return {}
@@ -76,6 +87,7 @@ class Model(nn.Module, ABC):
             self.spread.copy_(torch.from_numpy(np.ma.masked_equal(known.std(0), 0).filled(1)))
         return ((torch.from_numpy(values) - self.centre) / self.spread).float()
 
+    @plain_modes()
     @torch.no_grad()
     def estimates(self, items: Items, rows: Picked = None) -> np.ndarray:
         """`[rows, width]`: probabilities, or values in the target's units."""

@@ -16,7 +16,7 @@ import pandas as pd
 
 from dymag_ode.data.dataset import Dataset
 from dymag_ode.errors import InputError
-from dymag_ode.files import exclusive
+from dymag_ode.files import exclusive, make_folder
 from dymag_ode.training.config import Folder
 from dymag_ode.training.folds import Fold
 from dymag_ode.training.kept import FOLDER
@@ -38,10 +38,8 @@ def run_folder(out: Folder, name: str, overwrite: bool) -> Iterator[Path]:
         if out is None
         else Path(out)
     )
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Give a folder as --out.")
     is_new = not folder.exists()
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
     with exclusive(folder / ".lock", f"Another run is writing to {folder}. Wait for it, or choose another --out."):
         taken = [file for file in FILES if (folder / file).exists()]
         half_moved = "metrics.json" not in taken and any(folder.glob(f"{_DRAFT}*/metrics.json"))  # by a killed run

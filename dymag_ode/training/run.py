@@ -37,6 +37,9 @@ class Run:
     def predict(self, graphs: Any) -> np.ndarray:
         return self.model.predict(graphs)
 
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
     def __repr__(self) -> str:
         score = "{metric} {mean:.4g} ± {std:.2g}, baseline {baseline:.4g}".format(**self.metrics)
         return f"Run({score}, in {self.folder})"

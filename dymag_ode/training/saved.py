@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass, field
 from hashlib import sha256
 from os import PathLike
@@ -14,12 +13,14 @@ import safetensors.torch
 from torch import nn
 
 from dymag_ode import __version__
-from dymag_ode.data.dataset import column_names
+from dymag_ode.data.columns import with_columns
 from dymag_ode.data.options import ReadOptions
 from dymag_ode.data.target import Target
 from dymag_ode.errors import DymagError, InputError
 from dymag_ode.features.options import Level
 from dymag_ode.files import atomic_path
+from dymag_ode.graph.convert import as_graph
+from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.inputs import is_many
 from dymag_ode.models.config import ModelConfig
 from dymag_ode.progress import Progress, silent
@@ -52,21 +53,30 @@ class Predictor:
 
     @property
     def attributes(self) -> set[str]:
-        """The node attributes that the models read."""
+        """The node attributes that the models' settings name."""
         names = {"x" for each in self.models if self.signals and "attributes" in each.config.reads}
         solving = [each.features for each in self.models if "dynamics" in each.config.reads]
         return names | {name for each in solving for name in (each.signal, each.velocity) if name}
 
-    def aligned(self, graphs: Any) -> Any:
-        """The graphs, with the columns of x that training had, in that order, where both have names."""
-        if is_many(graphs):
-            return [self.aligned(graph) for graph in graphs]
-        names = column_names(graphs) if self.signals else ()
-        if names in ((), self.signals) or "x" not in self.attributes:
+    @property
+    def reads_x(self) -> bool:
+        return bool(self.signals) and ("x" in self.attributes or any("x" in each.needs for each in self.models))
+
+    def require_weights(self, found: bool, remedy: str) -> None:
+        if not found and any("weights" in each.needs for each in self.models):
+            raise InputError(f"The model was trained on weighted edges, but these graphs have no weights. {remedy}")
+
+    def graph(self, graphs: Any) -> Graph:
+        """New graphs, validated, with the columns of x that training had. A `Graph` is taken as it is."""
+        if isinstance(graphs, Graph):
             return graphs
-        if missing := [name for name in self.signals if name not in names]:
-            raise InputError(f"The model reads the column {missing[0]!r} of x, but these graphs have {names!s:.200}.")
-        return copy(graphs).update({"x": graphs.x[:, [names.index(name) for name in self.signals]]})
+        if self.reads_x:
+            parts = [with_columns(each, self.signals, "The model reads") for each in _listed(graphs)]
+            graphs = [one for part in parts for one in _listed(part)]
+        graph = as_graph(graphs, self.features.reading())
+        remedy = "Read them with weight=COLUMN, or give them an edge_weight, of ones if all edges are equal."
+        self.require_weights(graph.weights is not None or not graph.num_arcs, remedy)
+        return graph
 
     def averaged(self, items: Items, rows: np.ndarray | None = None) -> np.ndarray:
         return np.mean([model.estimates(items, rows) for model in self.models], axis=0)
@@ -76,12 +86,11 @@ class Predictor:
 
         A graph that `read_graphs` marked as failed gets NaN.
         """
-        graphs = self.aligned(graphs)
-        estimates = self.averaged(Items(graphs, progress))
+        graphs = list(graphs) if is_many(graphs) else graphs
+        estimates = self.averaged(Items(self.graph(graphs), progress))
         if self.level == "graph":
-            listed = graphs if isinstance(graphs, list) else [graphs]
             # A Batch holds a list of reasons, and a single graph one.
-            failed = np.hstack([np.empty(0, str), *(getattr(each, "failure", "") for each in listed)]) != ""
+            failed = np.hstack([np.empty(0, str), *(getattr(each, "failure", "") for each in _listed(graphs))]) != ""
             if len(failed) == len(estimates):
                 estimates[failed] = np.nan
         return estimates
@@ -102,7 +111,11 @@ class Predictor:
             "reading": self.reading.model_dump(exclude={"nodes", "graphs"}),
             "signals": self.signals,
             "models": [
-                {"features": each.features.portable(exclude={"device"}), "model": each.config.plain()}
+                {
+                    "features": each.features.portable(exclude={"device"}),
+                    "model": each.config.plain(),
+                    "needs": each.needs,
+                }
                 for each in self.models
             ],
         }
@@ -112,12 +125,18 @@ class Predictor:
             settings_draft.write_text(json.dumps(settings, indent=1) + "\n")
 
 
+def _listed(graphs: Any) -> list[Any]:
+    return list(graphs) if is_many(graphs) else [graphs]
+
+
 def checksum(settings: Any, weights: bytes = b"") -> str:
     return sha256(json.dumps(settings, sort_keys=True).encode() + weights).hexdigest()
 
 
 def load(run: str | PathLike[str]) -> Predictor:
     """The model in a run's folder. A field of your own must be registered first."""
+    if not isinstance(run, str | PathLike):
+        raise InputError(f"Give a run, or the folder that it wrote, and not a {type(run).__name__}.")
     folder = Path(run)
     if not (folder / SETTINGS).is_file():
         raise InputError(f"{folder} has no {SETTINGS}. Give the folder that `dymag-ode run` wrote.")
@@ -135,6 +154,8 @@ def load(run: str | PathLike[str]) -> Predictor:
             make_model(FeatureConfig(**each["features"]), ModelConfig(**each["model"]), target, level)
             for each in settings["models"]
         ]
+        for model, each in zip(models, settings["models"], strict=True):
+            model.needs = tuple(each.get("needs", ()))
         nn.ModuleList(models).load_state_dict(safetensors.torch.load(weights))
         return Predictor(level, target, models, ReadOptions(**settings["reading"]), tuple(settings["signals"]))
     except DymagError:

@@ -18,7 +18,7 @@ from optuna.trial import TrialState
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
 from dymag_ode.errors import DymagError, SettingError, import_extra
-from dymag_ode.files import atomic_path
+from dymag_ode.files import atomic_path, make_folder
 from dymag_ode.training.trials import INTERRUPTED, is_done
 
 DATABASE = "study.db"
@@ -71,7 +71,7 @@ class Storage:
         if url.drivername == "sqlite":
             file = Path(str(url.database))
             self._locks = file.with_name(f".{file.name}.locks")
-            self._locks.mkdir(parents=True, exist_ok=True)
+            make_folder(self._locks)
             engine = {"connect_args": {"timeout": 60}}
         else:
             engine = {"connect_args": {"connect_timeout": 20}}

@@ -15,7 +15,7 @@ import optuna
 import sqlalchemy
 
 from dymag_ode.errors import InputError, SettingError
-from dymag_ode.files import atomic_path
+from dymag_ode.files import atomic_path, make_folder
 from dymag_ode.progress import Progress, silent
 from dymag_ode.training.config import PATH_KEYS, ConfigSource, Folder, read_settings
 from dymag_ode.training.fit import quiet
@@ -151,7 +151,7 @@ def _claim(folder: Path, study_id: str | None) -> None:
             f"{folder} holds the results of another study, or of one whose database is lost. Choose another --out."
         )
     if study_id is not None:
-        folder.mkdir(parents=True, exist_ok=True)
+        make_folder(folder)
         with atomic_path(mark) as draft:
             draft.write_text(study_id)
 

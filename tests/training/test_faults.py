@@ -105,3 +105,25 @@ def test_damaged_shared_features_are_computed_again():
     file.write_bytes(file.read_bytes()[:-400] + bytes(400))
     resumed, fresh = (dm.tune(config, trials=2, out=out).trials[1] for out in ("damaged", "fresh"))
     assert resumed.value == fresh.value
+
+
+def test_no_output_replaces_a_runs_own_file_or_is_read_back_as_an_input():
+    dm.run(tiny_study() | {"search": None}, out="run")
+    Path("graphs").mkdir()
+    Path("graphs/a.csv").write_text("source,target\n1,2\n2,3\n")
+    for line in ("predict run graphs -o run/predictions.csv", "explain run graphs -o ./run/predictions.png"):
+        assert "the run's own files" in command(line, 1)
+    for _ in range(2):
+        assert "1 row of" in command("featurize graphs -o graphs/features.csv")
+
+
+@pytest.mark.parametrize("start", [dm.run, dm.tune])
+def test_a_file_in_the_way_of_the_folder_is_named(start):
+    Path("file").touch()
+    with pytest.raises(dm.InputError, match="a file is in the way"):
+        start(tiny_study(), out="file/folder")
+
+
+def test_a_graph_in_place_of_the_model_is_named():
+    with pytest.raises(dm.InputError, match="not a Data"):
+        dm.explain(rings_and_stars(1)[0], "run")

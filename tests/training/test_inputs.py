@@ -1,5 +1,6 @@
 """A model reads what it read in training, and never its own target."""
 
+import json
 from pathlib import Path
 
 import networkx as nx
@@ -7,10 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from torch_geometric.data import InMemoryDataset
+from torch_geometric.data import Batch, Data, InMemoryDataset
 
 import dymag_ode as dm
-from tests.training.helpers import chains, command, quick, rings_and_stars
+from dymag_ode.data.labelled import labelled_graphs
+from dymag_ode.dynamics import registry
+from tests.training.helpers import chains, command, from_networkx, quick, rings_and_stars, sun
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
@@ -88,3 +91,73 @@ def test_predict_takes_the_settings_that_its_messages_name():
 def test_the_target_cannot_be_the_signal():
     with pytest.raises(dm.SettingError, match="also an input"):
         dm.run(quick(features={"signal": "y"}), graphs=rings_and_stars())
+
+
+def people(name, teams=("cat", "dog"), header=("age", "income"), **options):
+    """A path of 20 nodes, whose team is told by their age."""
+    nx.to_pandas_edgelist(nx.path_graph(20)).to_csv("line.csv", index=False)
+    table = pd.DataFrame(
+        {"id": range(20), header[0]: [1, 9] * 10, header[1]: 5 - np.arange(20) / 9, "team": teams * 10}
+    )
+    table.to_csv(name, index=False)
+    return dm.read_graphs("line.csv", nodes=name, target="team", quiet=True, **options)[0]
+
+
+def test_graphs_that_were_read_apart_share_their_classes_and_columns_by_name():
+    graphs = [people("a.csv"), people("b.csv", ("dog", "eel"), ("AGE", "Income"), columns=["income", "age"])]
+    run = dm.run(quick(training={"epochs": 2}), graphs=graphs, out="run")
+    assert pd.read_csv("run/predictions.csv")["true y"].tolist() == ["cat", "dog"] * 10 + ["dog", "eel"] * 10
+    dataset = labelled_graphs(graphs, "both")
+    assert torch.equal(dataset.graphs[1].x, graphs[0].x)
+    unlabelled = [Data(**{key: each[key] for key in ("x", "x_columns", "edge_index")}) for each in graphs]
+    with torch.autocast("cpu"):
+        estimates = dm.load(run).estimates(Batch.from_data_list(unlabelled))
+    np.testing.assert_allclose(estimates, np.tile(run.model.estimates(graphs[0]), (2, 1)), atol=1e-5)
+    with pytest.raises(dm.InputError, match="the column 'income'"):
+        dm.run(graphs=[people("c.csv", columns="age"), *graphs])
+
+
+def test_a_target_that_was_changed_after_reading_is_taken_or_refused():
+    graph = people("a.csv")
+    with pytest.raises(dm.InputError, match="does not index its `classes`"):
+        labelled_graphs(graph.clone().update({"y": torch.arange(20) % 3}), "changed")
+    with pytest.raises(dm.InputError, match="y_mask"):
+        labelled_graphs(graph.clone().update({"y": torch.zeros(20, 2)}), "changed")
+    del graph.y_mask
+    graph.y[:3] = -1
+    dataset = labelled_graphs(graph, "changed")
+    assert (dataset.target.classes, dataset.labelled.tolist()) == (("cat", "dog"), list(range(3, 20)))
+    del graph.classes
+    assert labelled_graphs(graph.update({"y": torch.arange(20).bfloat16()}), "changed").values.sum() == 190
+
+
+@pytest.mark.parametrize(("factor", "reads_x"), [('g.node["x"][:, :1]', True), ("1", False)])
+def test_columns_go_by_name_for_a_plug_in_that_reads_them(factor, reads_x, monkeypatch):
+    monkeypatch.setattr(registry, "_FIELDS", dict(registry._FIELDS))
+    field = f"@dm.register('aged')\nclass F(dm.ODEFunc):\n  def rhs(self, t, u, g): return -u * {factor}"
+    Path("f.py").write_text(f"import dymag_ode as dm\n{field}")
+    people("a.csv")
+    data, features = {"path": "line.csv", "nodes": "a.csv", "target": "team"}, {"dynamics": "aged", "signal": None}
+    Path("c.yaml").write_text(json.dumps(quick(data=data, features=features, training={"epochs": 5})))
+    command("run c.yaml --out run --plugin f.py")
+    pd.read_csv("a.csv").assign(a=3).to_csv("more.csv", index=False)
+    for name in ("a", "more"):
+        command(f"predict run line.csv --nodes {name}.csv -o {name}-out.csv")
+    assert Path("more-out.csv").read_text() == Path("a-out.csv").read_text()
+    command("predict run line.csv -o bare.csv", status=int(reads_x))
+
+
+def test_a_model_of_weighted_graphs_refuses_graphs_without_weights():
+    table = nx.to_pandas_edgelist(nx.karate_club_graph())
+    table.to_csv("weighted.csv", index=False)
+    table.rename(columns={"weight": "strength"}).to_csv("renamed.csv", index=False)
+    (graph,) = dm.read_graphs("weighted.csv")
+    run = dm.run(quick(training={"epochs": 2}), graphs=graph.update({"y": torch.arange(34.0)}), out="run")
+    with pytest.raises(dm.InputError, match="no weights"):
+        dm.load("run").predict(dm.read_graphs("renamed.csv"))
+    assert "--set weight=" in command("predict run renamed.csv -o p.csv", 1)
+    command("predict run renamed.csv -o p.csv --set weight=null")
+    command("predict run renamed.csv -o p.csv --set weight=strength")
+    np.testing.assert_allclose(pd.read_csv("p.csv")["predicted y"], run.predict(graph), rtol=1e-5)
+    mixed = dm.run(quick(training={"epochs": 2}), graphs=[graph, from_networkx(sun(), y=torch.arange(40.0))])
+    assert mixed.predict(sun()).shape == (40,)

@@ -54,6 +54,11 @@ def without_ending(name: str) -> str:
     return re.sub(rf"(?i)({endings})?(\.gz)?$", "", name, count=1)
 
 
+def _is_our_output(file: Path) -> bool:
+    settings = file.with_name(f"{file.name}.json")
+    return settings.is_file() and b'"written_by": "dymag-ode' in settings.read_bytes()
+
+
 def input_files(path: Path, options: ReadOptions) -> list[Path]:
     """The files that hold the graphs. In a folder of molecules or structures, tables are left out."""
     if not path.exists():
@@ -70,6 +75,7 @@ def input_files(path: Path, options: ReadOptions) -> list[Path]:
         and not re.search(r"(?i)(^|/)(\.|__MACOSX)|(^|/)(readme|licen[sc]e)[^/]*$", file.relative_to(path).as_posix())
         and file.is_file()
         and file.resolve() not in tables
+        and not _is_our_output(file)
     ]
     if nested := [file.parent for file in files if "_graph_indicator." in file.name]:
         raise InputError(f"{path} holds TU data sets in folders, such as {nested[0]}. Read one at a time.")

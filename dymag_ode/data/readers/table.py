@@ -27,6 +27,13 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]+", " ", name.casefold()).strip()
 
 
+def alike(name: str, names: Sequence[str]) -> list[str]:
+    """The name if it is there; or else those that differ from it only in letter case, spaces and punctuation."""
+    if name in names:
+        return [name]
+    return [each for each in names if plain(each).replace(" ", "") == plain(name).replace(" ", "")]
+
+
 def loosely(cells: pd.Series) -> pd.Series:
     """Text without what differs when people type one word twice: letter case, width, encoding and a full stop."""
     return cells.str.normalize("NFKC").str.casefold().str.removesuffix(".")
@@ -67,14 +74,11 @@ class Table:
 
     def find(self, name: str) -> str | None:
         """The column that a user means by this name or number."""
-        if name in self.names:
-            return name
-        alike = [column for column in self.names if plain(column).replace(" ", "") == plain(name).replace(" ", "")]
-        if len(alike) > 1:
-            raise InputError(f"{self.path} has {len(alike)} columns that {name!r} could mean: {alike}. Spell one out.")
-        if not alike and name.isdecimal() and 0 < int(name) <= len(self.names):
+        if len(found := alike(name, self.names)) > 1:
+            raise InputError(f"{self.path} has {len(found)} columns that {name!r} could mean: {found}. Spell one out.")
+        if not found and name.isdecimal() and 0 < int(name) <= len(self.names):
             return self.names[int(name) - 1]
-        return alike[0] if alike else None
+        return found[0] if found else None
 
     def column(self, name: str, option: str) -> str:
         if (found := self.find(name)) is None:

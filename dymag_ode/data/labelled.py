@@ -1,0 +1,87 @@
+"""A data set from PyG graphs that hold their own targets."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch_geometric.data import Batch, Data
+
+from dymag_ode.data.columns import column_names, with_columns
+from dymag_ode.data.dataset import Dataset, unlabelled
+from dymag_ode.data.target import Task, encode_target, guess_task
+from dymag_ode.errors import InputError
+
+
+def labelled_graphs(
+    graphs: Data | Iterable[Data], name: str, task: Task | None = None, needs_target: bool = True
+) -> Dataset:
+    """`y` holds a target for each graph, or for each node. Graphs that were read apart are matched by name."""
+    if isinstance(graphs, Data):
+        graphs = graphs.to_data_list() if isinstance(graphs, Batch) else [graphs]
+    graphs = list(graphs)
+    if not graphs:
+        raise InputError("There are no graphs to learn from.")
+    for place, graph in enumerate(graphs):
+        if not isinstance(graph, Data) or (needs_target and graph.y is None):
+            raise InputError(f"Graph {place} has no target. Give PyG Data objects with the target in `y`.")
+    if signals := max(map(column_names, graphs), key=len):
+        graphs = [with_columns(graph, signals, "One graph has") for graph in graphs]
+    if not needs_target:
+        return replace(unlabelled(name, graphs, list(map(str, range(len(graphs))))), signals=signals)
+
+    ys, counts = [_array(graph.y) for graph in graphs], [graph.num_nodes for graph in graphs]
+    classes, ys = _shared_classes(graphs, ys)
+    on_nodes = max(counts) > 1 and [len(y) for y in ys] == counts
+    rows = [y.reshape(len(y), int(np.prod(y.shape[1:]))) if on_nodes else y.reshape(1, -1) for y in ys]
+    for place, row in enumerate(rows):
+        if row.shape[1] != rows[0].shape[1]:
+            raise InputError(
+                f"The target of graph {place} has the shape {ys[place].shape}, and that of graph 0 {ys[0].shape}. "
+                "Give every graph a `y` of [1, targets], or every graph one of [nodes, targets]."
+            )
+    raw = np.concatenate(rows)
+    names = ["y"] if raw.shape[1] == 1 else [f"y{column}" for column in range(raw.shape[1])]
+    if any("y_mask" in graph for graph in graphs):  # as read_graphs marks a missing target
+        known = np.concatenate(
+            [_known(graph, y, place) for place, (graph, y) in enumerate(zip(graphs, ys, strict=True))]
+        )
+        known = known.reshape(raw.shape) & (on_nodes or (np.array(counts) > 0)[:, None])
+        task = task or ("classification" if classes else guess_task(np.where(known, raw, 0)))
+        raw = np.where(known, raw, np.nan)
+    target, values = encode_target(raw, names, task, classes)
+    ids = list(map(str, range(len(raw))))
+    return Dataset(name, graphs, "node" if on_nodes else "graph", target, values, ids, signals=signals)
+
+
+def _array(values: object) -> np.ndarray:
+    if isinstance(values, torch.Tensor):
+        values = (values.double() if values.is_floating_point() else values).numpy(force=True)
+    return np.atleast_1d(np.asarray(values))
+
+
+def _known(graph: Data, y: np.ndarray, place: int) -> np.ndarray:
+    mask = _array(graph.y_mask) if "y_mask" in graph else np.ones(y.shape, bool)
+    if mask.size != y.size:
+        raise InputError(
+            f"Graph {place} has a `y` of {y.shape}, but a `y_mask` of {mask.shape}. Change both, or delete the mask."
+        )
+    return mask.ravel() != 0
+
+
+def _shared_classes(graphs: Sequence[Data], ys: list[np.ndarray]) -> tuple[list[str], list[np.ndarray]]:
+    """Every graph's `classes` together, and each `y` as indices into those. −1 is a missing class."""
+    own = [tuple(graph._store.get("classes", ())) for graph in graphs]
+    if not (shared := {name: None for names in dict.fromkeys(own) for name in names}):
+        return [], ys
+    index = {name: place for place, name in enumerate(shared)}
+    tables = {names: np.array([*(index[name] for name in names), np.nan]) for names in set(own)}
+    indices = []
+    for place, (names, y) in enumerate(zip(own, ys, strict=True)):
+        if y.dtype.kind not in "biuf" or not np.isin(y := np.nan_to_num(y, nan=-1), np.arange(-1, len(names))).all():
+            raise InputError(
+                f"The `y` of graph {place} does not index its `classes`, {names!s:.200}. After changing y, delete "
+                "`classes` and `y_mask` from every graph."
+            )
+        indices.append(tables[names][y.astype(int)])
+    return list(shared), indices
