@@ -31,6 +31,8 @@ from dymag_ode.integrate.routes import Direct, Request
 BLOCK_ENTRIES = 2**17
 # The check takes this many sources, or as many more as fit in this many entries.
 CHECKED_SOURCES, CHECKED_ENTRIES = 16, 2**13
+# A feature is promised to RELATIVE·|exact| + ABSOLUTE·sᵐ, for a source of size s.
+RELATIVE, ABSOLUTE = 2e-3, 1e-5
 # The kernels return this many numbers at a time.
 PIECE = 2**21
 
@@ -51,7 +53,8 @@ class Engine:
     ) -> None:
         self.graph, self.sources, self.options, self.device, self.dtype = graph, sources, options, device, dtype
         velocity = sources.velocity is not None
-        self.request = Request(field, graph, options, device, self._sample, velocity, sources.needs_gradient)
+        gradients = sources.needs_gradient
+        self.request = Request(field, graph, options, device, self._sample, velocity, gradients, judge=self._judge)
         self.plan = self.request.plan()
 
     def pieces(self) -> Iterator[Piece]:
@@ -129,6 +132,19 @@ class Engine:
         return [
             (self.graph.select(block.graphs), self.sources.start(self.graph, block, self.device)) for block in blocks
         ]
+
+    def _judge(self, got: list[Tensor], want: list[Tensor]) -> float:
+        """The largest error of the sample's moments. It is `CHECK` at half of what features are promised.
+
+        A small moment can miss its promise while every entry is close, relative to its source.
+        """
+        sizes, powers, errors = self.sources.sizes(), np.arange(1, self.options.moments + 1), []
+        for block, *pair in zip(self._blocks(self._sampled), got, want, strict=True):
+            shells, size = self._shells(block), sizes[block.members].astype(float)
+            h, exact = (shells.moments(u.flatten(1).index_select(1, shells.entries), len(powers)) for u in pair)
+            floor = torch.from_numpy(np.where(size > 0, size, 1)[:, None, None, None] ** powers).to(exact)
+            errors.append(((h - exact).abs() / (exact + floor * ABSOLUTE / RELATIVE)).nan_to_num(0).max().item())
+        return max(errors)
 
     def _shells(self, block: Block) -> Shells:
         return Shells.find(self.graph.hops, block, self.sources.ends[block.members], self.options.hops, self.device)

@@ -11,6 +11,7 @@ from dymag_ode.graph.options import GraphOptions
 from dymag_ode.integrate.solver import Solver
 
 MAX_TIMES = 100_000
+CHECK = 1e-3
 Route = Literal["auto", "direct", "spectral", "chebyshev"]
 
 
@@ -69,7 +70,7 @@ class SolveOptions(GraphOptions):
     solver: Solver = Solver()
     route: Route = Field(default="auto", description="How the snapshots are computed.")
     check: Annotated[float, Field(gt=0)] | None = Field(
-        default=1e-3, description="The largest cross-check error allowed; inf only measures, None skips it."
+        default=CHECK, description="The largest cross-check error allowed; inf only measures, None skips it."
     )
     dtype: Annotated[
         torch.dtype, PlainValidator(_dtype), PlainSerializer(lambda dtype: str(dtype).removeprefix("torch."))

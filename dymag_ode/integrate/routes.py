@@ -1,7 +1,7 @@
 """Choosing a route, and cross-checking it before anything is computed from it."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import TypeVar
@@ -18,7 +18,7 @@ from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.inputs import CPU
 from dymag_ode.graph.laplacian import spectral_bound
 from dymag_ode.integrate.direct import Start, Trajectory, integrate, placed_start
-from dymag_ode.integrate.options import SolveOptions
+from dymag_ode.integrate.options import CHECK, SolveOptions
 from dymag_ode.integrate.polynomial import Polynomial
 from dymag_ode.integrate.scheme import Scheme
 from dymag_ode.integrate.solver import Solver
@@ -34,6 +34,8 @@ _DEFAULT_SOLVER = Solver()
 _fits: dict[Hashable, tuple[str, Fit]] = {}
 
 Sample = Callable[[], list[tuple[Graph, Start]]]
+Judge = Callable[[list[Tensor], list[Tensor]], float]
+"""From the sample's snapshots and their reference, the error of what is derived from them, which may be up to `CHECK`."""
 Result = TypeVar("Result")
 
 
@@ -48,6 +50,7 @@ class Direct:
     dtype: torch.dtype
     tally: Tally
     checked: Trajectory | None = None  # the check's own solve, if it was a single one
+    strain: float = 0.0  # what `Request.judge` made of the check's solves
 
     def bind(self, graph: Graph) -> System:
         return System.bind(self.field, graph.to(self.device, self.dtype))
@@ -69,6 +72,7 @@ class Request:
     gradients: bool  # at first, whether the start needs them; `plan` adds the field, the graph and the times
     columns: int = 1
     complex_start: bool = False
+    judge: Judge | None = None
     _reference: tuple[float, list[Tensor]] | None = None
     _detail: float | None = None
 
@@ -200,10 +204,12 @@ class Request:
             got = [direct.solve(direct.bind(graph), start) for graph, start in self.sample()]
             if has_closed_form(self.field) and not self.field.mixes_columns and not self.complex_start:
                 exact = replace(self._response(self._bound()), tail=1e-12).closed().polynomial
-                want: Iterable[Tensor] = (self._applied(exact, graph, start) for graph, start in self.sample())
+                want = [self._applied(exact, graph, start) for graph, start in self.sample()]
             else:
                 want = self._tighter(scheme.reference(1e-7))
-            error = self._distance([each.u for each in got], want)
+            snapshots = [each.u for each in got]
+            error = self._distance(snapshots, want)
+            direct.strain = self.judge(snapshots, want) if self.judge else 0.0
         direct.checked = got[0] if len(got) == 1 and not self.gradients else None
         return direct, error
 
@@ -217,7 +223,7 @@ class Request:
             self._reference = scheme.rtol, [direct.solve(direct.bind(graph), start).u for graph, start in self.sample()]
         return self._reference[1]
 
-    def _distance(self, got: list[Tensor], want: Iterable[Tensor]) -> float:
+    def _distance(self, got: list[Tensor], want: list[Tensor]) -> float:
         """The largest entry error, relative to the source's size, or to a tenth of its response if that is more."""
         errors = [0.0]
         for (_, start), one, exact in zip(self.sample(), got, want, strict=True):
@@ -235,7 +241,8 @@ class Request:
             result, error = attempt(each)
             # Moments magnify a small entry's error, and other sources may be worse, so the loosest needs a margin.
             margin = 10 if each is attempts[0] and each is not attempts[-1] else 1
-            if error is None or error <= check / margin:
+            strained = isinstance(result, Direct) and result.strain > max(check, CHECK) and each is not attempts[-1]
+            if error is None or (error <= check / margin and not strained):
                 return result, error
         closed = has_closed_form(self.field)
         remedy = "Take a smaller step_size" if each.is_fixed else "Tighten rtol and atol"

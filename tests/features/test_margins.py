@@ -50,6 +50,14 @@ def test_the_loosest_tolerances_must_pass_the_check_tenfold():
     assert error(11 * loosest) == loosest > error(9 * loosest)
 
 
+def test_a_small_moment_keeps_the_promise_though_every_entry_passed_the_check():
+    adjacency, size = ref.random_adjacency(12, 0.25, 348, weighted=True), 2e-3
+    couplings = dm.Sprott().couplings(sp.csr_array(adjacency)).to_dense().numpy()
+    u = ref.integrated(lambda t, u: np.tanh(couplings @ u * size) / size - 0.25 * u, np.eye(12)) * size
+    h = dm.node_features(sp.csr_array(adjacency), "sprott", signal=np.full(12, size), hops=1, moments=6)
+    ref.assert_promise(h[:, 0], ref.features(adjacency, u, 1, 6), size)
+
+
 def test_directions_may_differ_by_rounding_and_no_more():
     dm.node_features(sp.csr_array([[0, 1], [1 + 5e-6, 0]]))
     with pytest.raises(dm.InputError, match="one way"):
