@@ -35,7 +35,7 @@ _fits: dict[Hashable, tuple[str, Fit]] = {}
 
 Sample = Callable[[], list[tuple[Graph, Start]]]
 Judge = Callable[[list[Tensor], list[Tensor]], float]
-"""From the sample's snapshots and their reference, the error of what is derived from them, which may be up to `CHECK`."""
+"""From the sample's snapshots and their reference, the error of what is derived from them. `CHECK` is allowed."""
 Result = TypeVar("Result")
 
 
