@@ -8,6 +8,16 @@ from uuid import uuid4
 
 from dymag_ode.errors import InputError
 
+SETTINGS, WEIGHTS, METRICS = "model.json", "model.safetensors", "metrics.json"
+RUN_FILES = ("config.yaml", "predictions.csv", "predictions.png", WEIGHTS, SETTINGS, METRICS)  # in order of arrival
+STUDY_FILES, STUDY_MARK = ("best.yaml", "trials.csv", "report.html"), ".study"
+
+
+def is_result(path: Path) -> bool:
+    """Whether the file belongs to a finished run or to a study."""
+    marks = (SETTINGS, METRICS) if path.name in RUN_FILES else (STUDY_MARK,) if path.name in STUDY_FILES else ()
+    return bool(marks) and all(path.with_name(mark).is_file() for mark in marks)
+
 
 def make_folder(folder: Path) -> None:
     try:

@@ -45,7 +45,7 @@ def explain_command(
         from dymag_ode.training.explain import explain
 
         check_output(output, endings=[each for each in ENDINGS if each != ".gif"])
-        model, reader = inputs.open_for_run(run, file, output, overrides, nodes)
+        model, reader = inputs.open_for_run(run, file, overrides, nodes)
         plots = Plots(reader, {}, model.features.model_copy(update=dict(reader.graph_options)), graph)
         with progress_bars() as progress:
             found = explain(

@@ -9,7 +9,7 @@ import typer
 from dymag_ode.cli import inputs
 from dymag_ode.cli.app import Overrides, app, console
 from dymag_ode.errors import InputError
-from dymag_ode.files import atomic_path
+from dymag_ode.files import atomic_path, make_folder
 
 
 @app.command("init")
@@ -35,6 +35,7 @@ def init_command(
         inputs.require_known(data, {"path", *TARGET_KEYS, *ReadOptions.model_fields, *READING})
         features = {key: data.pop(key) for key in READING if key in data}
         text, advice = starter_config(Config(**read_settings({"data": data, "features": features})))
+        make_folder(out.parent)
         with atomic_path(out) as draft:
             draft.write_text(text, "utf-8")
         console.print(f"{advice}\nWrote {out}. Then: dymag-ode run {shlex.quote(str(out))}", soft_wrap=True)

@@ -61,27 +61,24 @@ def require_known(settings: Mapping[str, Any], known: set[str]) -> None:
 
 
 def open_for_run(
-    run: Path, file: Path, output: Path, overrides: Sequence[str] | None, nodes: Path | None
+    run: Path, file: Path, overrides: Sequence[str] | None, nodes: Path | None
 ) -> tuple["Predictor", "Reader"]:
     """A saved model, and new data read as its own was."""
     from dymag_ode.data.export.predictions import open_like
     from dymag_ode.data.options import ReadOptions
     from dymag_ode.graph.options import GraphOptions
-    from dymag_ode.training.output import FILES
     from dymag_ode.training.saved import load
 
-    if output.name in FILES and output.resolve().parent == run.resolve():
-        raise SettingError(
-            f"The output {output} is one of the run's own files, which would be lost. Choose another name."
-        )
     given = given_settings(overrides, nodes=nodes)
     require_known(given, {*ReadOptions.model_fields, "weight", "symmetrize"})
     model = load(run)
+    if "columns" in given and model.reads_x:
+        raise SettingError(f"The model finds its columns by name, as {model.signals!s:.200}. Remove --set columns.")
     edges = {key: given.pop(key) for key in ("weight", "symmetrize") if key in given}
-    options = GraphOptions(**dict(model.features.reading()) | edges)
+    options = GraphOptions(**dict(model.edges) | edges)
     reader = open_like(file, given, model.reading, options, model.signals if model.reads_x else ())
-    remedy = "Set `weight` to their column, or to null if all edges are equal."
-    model.require_weights(reader.source.weight is not None or "weight" in edges, remedy)
+    if "weight" not in edges:
+        model.require_weights(reader.built or [], "Set `weight` to their column, or to null if all edges are equal.")
     reader.require_finite(*model.attributes)
     return model, reader
 

@@ -20,7 +20,7 @@ def predict(
         from dymag_ode.data.export.writers import check_output
 
         check_output(output)
-        model, reader = inputs.open_for_run(run, file, output, overrides, nodes)
+        model, reader = inputs.open_for_run(run, file, overrides, nodes)
         settings = {"input": file.name, "run": run.resolve().name, "target": model.target.model_dump()}
         with progress_bars() as progress:
             rows = write_predictions(reader, model.level, model.target, model.estimates, output, settings, progress)

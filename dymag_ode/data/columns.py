@@ -1,4 +1,4 @@
-"""The columns of x, matched by the names that `read_graphs` gave them."""
+"""The columns of x and y, matched by the names that `read_graphs` gave them."""
 
 from collections.abc import Sequence
 from copy import copy
@@ -6,27 +6,40 @@ from typing import Any
 
 from dymag_ode.data.readers.table import alike
 from dymag_ode.errors import InputError
+from dymag_ode.graph.inputs import headings, is_many
 
 
-def column_names(graph: object) -> tuple[str, ...]:
-    """Empty if there are none, or if x has changed its width since. Of a `Batch`, they are the first graph's."""
-    names = getattr(graph, "x_columns", "")
-    names = (names[0] if isinstance(names, list) else names).split("\t")
-    return tuple(names) if all(names) and getattr(getattr(graph, "x", None), "shape", ())[1:] == (len(names),) else ()
+def listed(graphs: Any) -> list[Any]:
+    return list(graphs) if is_many(graphs) else [graphs]
 
 
-def with_columns(graph: Any, wanted: Sequence[str], whose: str) -> Any:
-    """The graph with just these columns of x, in this order, if its own have names. `whose` starts a message.
+def column_names(graph: object, of: str = "x") -> tuple[str, ...]:
+    """Empty if there are none, or if the attribute has changed its width since. A `Batch` has its first graph's."""
+    names = [name for text in headings(getattr(graph, "_store", {}), of)[:1] for name in text.split("\t")]
+    return tuple(names) if getattr(getattr(graph, of, None), "shape", ())[1:] == (len(names),) else ()
+
+
+def with_columns(graph: Any, wanted: Sequence[str], of: str = "x") -> Any:
+    """The graph with just these columns, in this order, if its own have names.
 
     A `Batch` whose graphs differ in their columns becomes a list.
     """
-    if isinstance(each := getattr(graph, "x_columns", ""), list) and len(set(each)) > 1:
-        return [with_columns(one, wanted, whose) for one in graph.to_data_list()]
-    if (names := column_names(graph)) in ((), tuple(wanted)):
+    if len(set(headings(getattr(graph, "_store", {}), of))) > 1:
+        return [with_columns(one, wanted, of) for one in graph.to_data_list()]
+    if (names := column_names(graph, of)) in ((), tuple(wanted)):
         return graph
     places = []
     for name in wanted:
-        if len(found := alike(name, [each for each in names if each == name or each not in wanted])) != 1:
-            raise InputError(f"{whose} the column {name!r} of x, but another graph has {names!s:.200}. Set `columns`.")
+        free = [each for each in names if each == name or each not in wanted]
+        if len(found := alike(name, free)) != 1:
+            raise InputError(
+                f"The model needs the column {name!r} of {of}, but a graph has {names!s:.200}. Read it again."
+            )
         places.append(names.index(found[0]))
-    return copy(graph).update({"x": graph.x[:, places], "x_columns": "\t".join(wanted)})
+    columns = {key: graph[key][:, places] for key in (of, f"{of}_mask") if key in graph}
+    return copy(graph).update(columns | {f"{of}_columns": "\t".join(wanted)})
+
+
+def all_with_columns(graphs: Any, wanted: Sequence[str]) -> list[Any]:
+    """`with_columns` for x, of one graph or many."""
+    return [one for each in listed(graphs) for one in listed(with_columns(each, wanted))]

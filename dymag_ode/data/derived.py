@@ -43,9 +43,14 @@ def with_edge_target(dataset: Dataset, name: str, options: GraphOptions, task: T
         raise SettingError(f"The target {name!r} is also the edges' weight. Set features.weight: null.")
     graphs, keys = [copy(each) for each in dataset.graphs], max(dataset.graphs, key=lambda each: each.num_edges).keys()
     spellings = {plain(key.removeprefix(IGNORED)): key for key in keys}
+    if re.fullmatch(WEIGHT_COLUMN, plain(name)):  # either spelling of the weights finds the other
+        spellings = {plain(name): key for bare, key in spellings.items() if re.fullmatch(WEIGHT_COLUMN, bare)}
     key = name if name in keys else spellings.get(plain(name), name)
     pairs, given = given_arcs(graphs, key)
     for each in graphs:
+        # A reader also stores the column that it was told holds the weights as `edge_weight`.
+        if key in each and "edge_weight" in each and np.array_equal(each[key], each.edge_weight):
+            del each.edge_weight
         del each[key]
     graph = as_graph(graphs, options)
     rows, raw = edge_rows(graph, pairs), np.full((len(edge_ends(graph)), given.shape[1]), np.nan)

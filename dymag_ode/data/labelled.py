@@ -1,16 +1,20 @@
 """A data set from PyG graphs that hold their own targets."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import torch
 from torch_geometric.data import Batch, Data
 
 from dymag_ode.data.columns import column_names, with_columns
 from dymag_ode.data.dataset import Dataset, unlabelled
+from dymag_ode.data.readers.labels import main_spellings
 from dymag_ode.data.target import Task, encode_target, guess_task
 from dymag_ode.errors import InputError
+from dymag_ode.graph.inputs import headings
 
 
 def labelled_graphs(
@@ -26,13 +30,19 @@ def labelled_graphs(
         if not isinstance(graph, Data) or (needs_target and graph.y is None):
             raise InputError(f"Graph {place} has no target. Give PyG Data objects with the target in `y`.")
     if signals := max(map(column_names, graphs), key=len):
-        graphs = [with_columns(graph, signals, "One graph has") for graph in graphs]
+        with suppress(InputError):  # other columns are refused only by a model that reads x
+            graphs = [with_columns(graph, signals) for graph in graphs]
     if not needs_target:
         return replace(unlabelled(name, graphs, list(map(str, range(len(graphs))))), signals=signals)
 
+    if len(targets := column_names(graphs[0], "y")) > 1:
+        graphs = [with_columns(graph, targets, "y") for graph in graphs]
     ys, counts = [_array(graph.y) for graph in graphs], [graph.num_nodes for graph in graphs]
     classes, ys = _shared_classes(graphs, ys)
     on_nodes = max(counts) > 1 and [len(y) for y in ys] == counts
+    read_as = "".join(headings(graphs[0]._store, "y")).split("\t")
+    if on_nodes and (leaked := [name for name in read_as if name in signals]):
+        raise InputError(f"The target {leaked[0]!r} is also an input. Read the graphs without it in `columns`.")
     rows = [y.reshape(len(y), int(np.prod(y.shape[1:]))) if on_nodes else y.reshape(1, -1) for y in ys]
     for place, row in enumerate(rows):
         if row.shape[1] != rows[0].shape[1]:
@@ -72,9 +82,11 @@ def _known(graph: Data, y: np.ndarray, place: int) -> np.ndarray:
 def _shared_classes(graphs: Sequence[Data], ys: list[np.ndarray]) -> tuple[list[str], list[np.ndarray]]:
     """Every graph's `classes` together, and each `y` as indices into those. −1 is a missing class."""
     own = [tuple(graph._store.get("classes", ())) for graph in graphs]
-    if not (shared := {name: None for names in dict.fromkeys(own) for name in names}):
+    if not (given := list(dict.fromkeys(name for names in dict.fromkeys(own) for name in names))):
         return [], ys
-    index = {name: place for place, name in enumerate(shared)}
+    spelling = dict(zip(given, main_spellings(pd.Series(map(str, given))).values(), strict=True))
+    shared = {name: place for place, name in enumerate(dict.fromkeys(spelling.values()))}
+    index = {name: shared[main] for name, main in spelling.items()}
     tables = {names: np.array([*(index[name] for name in names), np.nan]) for names in set(own)}
     indices = []
     for place, (names, y) in enumerate(zip(own, ys, strict=True)):

@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import torch
 from filelock import FileLock
 from platformdirs import user_cache_path
 from torch_geometric.data import InMemoryDataset
@@ -81,6 +82,11 @@ def _read_planetoid(folder: Path, name: str, task: Task | None) -> Dataset:
 
 
 def _read_tu(folder: Path, name: str, task: Task | None) -> Dataset:
-    graphs = InMemoryDataset()
-    graphs.data, graphs.slices, _ = read_tu_data(str(folder), name)
-    return labelled_graphs(graphs, name, task)
+    """With the files' own labels and ids, as `read_graphs` gives them. PyG numbers both from 0."""
+    graphs, labels = InMemoryDataset(), folder / f"{name}_graph_labels.txt"
+    data, graphs.slices, _ = read_tu_data(str(folder), name)
+    if labels.is_file() and not data.y.is_floating_point():
+        data.y = torch.from_numpy(np.loadtxt(labels, int, delimiter=",")).view_as(data.y)
+    graphs.data = data
+    dataset = labelled_graphs(graphs, name, task)
+    return replace(dataset, ids=[str(place + 1) for place in range(len(dataset.ids))])

@@ -34,14 +34,17 @@ def read_graphs(path: str | PathLike[str], *, quiet: bool = False, **options: An
     """The graphs of a file or a folder, with the graph conventions applied: an undirected edge is two arcs.
 
     Takes the fields of `ReadOptions`, and `weight`, `directed` and `symmetrize`. Unless `quiet`, it prints what it
-    understood to stderr. Each graph has a `graph_id`, and `x_columns` names the columns of x, between tabs. One that
-    could not be parsed keeps its place, with no nodes and the reason in `failure`.
+    understood to stderr. Each graph has a `graph_id`, and `x_columns` and `y_columns` hold names, between tabs. One
+    that could not be parsed keeps its place, with no nodes and the reason in `failure`.
     """
     graph_options = GraphOptions(**{name: options.pop(name) for name in READING if name in options})
     reader = Reader(path, ReadOptions(**options), graph_options)
-    graphs, columns = reader.graphs(clean=True), "\t".join(reader.signals)
+    graphs, names = reader.graphs(clean=True), {"x_columns": reader.signals}
+    names["y_columns"] = list(reader.labels.names) if reader.labels else []
+    # One string each, which PyG takes for no node or edge attribute.
+    columns = {key: "\t".join(each) for key, each in names.items() if each}
     for graph in graphs if columns else ():
-        graph._store._mapping["x_columns"] = columns  # one string, which PyG takes for no node or edge attribute
+        graph._store._mapping.update(columns)
     if not quiet:
         print(reader.summary, file=sys.stderr)
     return graphs

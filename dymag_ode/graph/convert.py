@@ -101,7 +101,19 @@ def _describe(parts: list[Arcs], ptr: Index, src: int, dst: int) -> str:
     return f"{edge} of graph {graph}" if len(ptr) > 2 else edge
 
 
+def _require_same_columns(parts: list[Arcs]) -> None:
+    found = list({names.casefold(): names for part in parts for names in part.x_columns}.values())
+    if len(found) > 1:
+        first, second = (names.split("\t") for names in found[:2])
+        raise InputError(
+            f"One graph's x has the columns {first!s:.200}, and another's {second!s:.200}. Read them with the same "
+            "`columns`, or use no x. If their positions do match, delete `x_columns`."
+        )
+
+
 def _gather(parts: list[Arcs], kind: str, name: str) -> Tensor:
+    if name == "x":
+        _require_same_columns(parts)
     rows: list[Tensor] = []
     empty, lacking = torch.empty(0), ""
     for item, part in enumerate(parts):

@@ -1,7 +1,7 @@
 """Each input form as a list of arcs, before any convention is applied."""
 
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -28,6 +28,7 @@ class Arcs(NamedTuple):
     edge: Callable[[str], Any]
     device: torch.device = CPU
     labels: list[Any] | None = None  # the nodes' own names, for messages
+    x_columns: Sequence[str] = ()
 
 
 def _is(value: object, module: str, name: str) -> bool:
@@ -143,6 +144,13 @@ def _weight_name(attributes: Mapping[str, Any], count: int) -> str | None:
     return None
 
 
+def headings(attributes: Mapping[str, Any], of: str) -> list[str]:
+    """The names of an attribute's columns, between tabs, as `read_graphs` keeps them: one text for each graph."""
+    given = attributes.get(f"{of}_columns")
+    texts = given if isinstance(given, list) and "batch" in attributes else [given]
+    return [text for text in texts if isinstance(text, str)]
+
+
 def _from_data(data: Any, options: GraphOptions) -> Arcs:
     attributes = data.to_dict()
     edge_index, weight = attributes.get("edge_index"), None
@@ -170,7 +178,7 @@ def _from_data(data: Any, options: GraphOptions) -> Arcs:
     sizes = _batch_sizes(data, attributes, num_nodes) if "batch" in attributes else [num_nodes]
     ids = attributes.get("node_id")  # as `read_graphs` keeps them
     labels = ids if isinstance(ids, list) and "batch" not in attributes and len(ids) == num_nodes else None
-    return Arcs(sizes, index, weight, lookup, lookup, device, labels)
+    return Arcs(sizes, index, weight, lookup, lookup, device, labels, headings(attributes, "x"))
 
 
 def _batch_sizes(data: Any, attributes: Mapping[str, Any], num_nodes: int) -> list[int]:

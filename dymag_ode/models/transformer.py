@@ -11,9 +11,10 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from torch_geometric.data import Batch
 
+from dymag_ode.data.columns import all_with_columns, column_names, listed
 from dymag_ode.data.export.names import feature_names, signal_names
 from dymag_ode.data.read import failures
-from dymag_ode.data.readers.atoms import ATOM_COLUMNS, molecule_graphs
+from dymag_ode.data.readers.atoms import ATOM_COLUMNS, atom_columns, molecule_graphs
 from dymag_ode.dynamics.registry import as_fields
 from dymag_ode.errors import InputError, SettingError
 from dymag_ode.features.api import graph_features, node_features
@@ -73,10 +74,13 @@ class DymagTransformer(TransformerMixin, BaseEstimator):
         if any(isinstance(each, torch.Tensor | np.ndarray) for each in (self.signal, self.velocity)):
             raise SettingError("A tensor cannot follow graphs into folds. Give `signal` as a node attribute's name.")
         if any(isinstance(each, str) for each in samples):
-            samples = molecule_graphs([each.strip() if isinstance(each, str) else "" for each in samples], ATOM_COLUMNS)
+            columns = atom_columns(self.x_columns_)
+            samples = molecule_graphs([each.strip() if isinstance(each, str) else "" for each in samples], columns)
         for place, sample in enumerate(samples):
             if hasattr(sample, "failure") and (reason := failures([sample])[0]):
                 raise InputError(f"Sample {place} could not be read: {reason}. Remove it, with its target.")
+        if self.x_columns_ and "x" in (self.signal, self.velocity):
+            samples = all_with_columns(samples, self.x_columns_)
         return graph_features(samples, self.fields_, sources=self.sources, **self._keywords())
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -84,12 +88,14 @@ class DymagTransformer(TransformerMixin, BaseEstimator):
         self.fields_, first = as_fields(self.dynamics), self._samples(X)[:1]
         if not first:
             raise InputError("X has no samples.")
+        found = column_names(first[0] if self.graph is None else listed(self.graph)[0])
+        self.x_columns_ = ATOM_COLUMNS if isinstance(first[0], str) else found
         with torch.no_grad():
             count = self._features(first).shape[1] // len(self.fields_)
         options = FeatureOptions(**self._keywords())
         given = self.dynamics if isinstance(self.dynamics, list | tuple) else [self.dynamics]
         fields = [each if isinstance(each, str) else type(each).__name__.lower() for each in given]
-        signals = signal_names(options, count, ATOM_COLUMNS if isinstance(first[0], str) else ())
+        signals = signal_names(options, count, self.x_columns_)
         self.columns_ = feature_names(fields, signals, options, pooled=self.graph is None)
         return self
 

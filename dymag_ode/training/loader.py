@@ -54,6 +54,10 @@ class Loader:
         if split == "auto":
             many = dataset.owners is not None and len(np.unique(dataset.owners[dataset.labelled])) >= max(folds, 10)
             split = "given" if data.split or len(dataset.given) == folds else "graphs" if many else "stratified"
+        if split == "given" and self.graphs is not None:
+            raise SettingError(
+                "`graphs=` brings no given split. Name the file as data.path, and its column as data.split."
+            )
         if split == "given" and not dataset.given:
             raise SettingError(
                 f"training.split is given, but {dataset.name} has none. Set data.split to a file's column, or put "

@@ -38,7 +38,7 @@ class Model(nn.Module, ABC):
 
     centre: Tensor
     spread: Tensor
-    needs: tuple[str, ...] = ()  # of new graphs, beyond what the settings say: "x" or "weights"
+    needs: tuple[str, ...] = ()  # of new graphs, beyond what the settings say: "x", "weights" or "no weights"
 
     def __init__(self, features: FeatureConfig, config: ModelConfig, target: Target, level: Level) -> None:
         super().__init__()
@@ -67,11 +67,12 @@ class Model(nn.Module, ABC):
         """The layer that the dynamics' features leave standardised, and what its rows are."""
 
     def note_needs(self, items: Items) -> None:
-        """After training: whether a plug-in asked for x, and whether every graph's weights were read."""
+        """After training: whether a plug-in asked for x, and whether every graph had weights, or none had."""
         graph, solves = items.graph(self.features), "dynamics" in self.config.reads
         needs = {
             "x": solves and self.features.code() and "x" in graph.node.loaded,
             "weights": (solves or self.config.name in ("gcn", "graph_net")) and graph.is_weighted_throughout,
+            "no weights": graph.weights is None,
         }
         self.needs = tuple(name for name, is_needed in needs.items() if is_needed)
 

@@ -16,18 +16,17 @@ import pandas as pd
 
 from dymag_ode.data.dataset import Dataset
 from dymag_ode.errors import InputError
-from dymag_ode.files import exclusive, make_folder
+from dymag_ode.files import METRICS, RUN_FILES, exclusive, make_folder
 from dymag_ode.training.config import Folder
 from dymag_ode.training.folds import Fold
 from dymag_ode.training.kept import FOLDER
 from dymag_ode.training.overrides import format_yaml
 from dymag_ode.training.picture import plot_predictions
-from dymag_ode.training.saved import SETTINGS, WEIGHTS, Predictor
+from dymag_ode.training.saved import Predictor
 from dymag_ode.training.table import write_csv
 
 _KEPT = f"{FOLDER}/*/*/fold.json"
 _DRAFT = ".draft-"
-FILES = ("config.yaml", "predictions.csv", "predictions.png", WEIGHTS, SETTINGS, "metrics.json")
 
 
 @contextmanager
@@ -41,8 +40,8 @@ def run_folder(out: Folder, name: str, overwrite: bool) -> Iterator[Path]:
     is_new = not folder.exists()
     make_folder(folder)
     with exclusive(folder / ".lock", f"Another run is writing to {folder}. Wait for it, or choose another --out."):
-        taken = [file for file in FILES if (folder / file).exists()]
-        half_moved = "metrics.json" not in taken and any(folder.glob(f"{_DRAFT}*/metrics.json"))  # by a killed run
+        taken = [file for file in RUN_FILES if (folder / file).exists()]
+        half_moved = METRICS not in taken and any(folder.glob(f"{_DRAFT}*/{METRICS}"))  # by a killed run
         if taken and not (overwrite or half_moved):
             raise InputError(f"{folder} already holds {taken[-1]}. Choose another --out, or add --overwrite.")
         try:
@@ -76,9 +75,9 @@ def write_run(
         write_csv(_predictions(dataset, rows, numbers, estimates), draft / "predictions.csv")
         plot_predictions(dataset.target, dataset.values[rows], estimates, metrics).savefig(draft / "predictions.png")
         model.save(draft)
-        (draft / "metrics.json").write_text(json.dumps(metrics, indent=1) + "\n")
-        (folder / "metrics.json").unlink(missing_ok=True)
-        for file in FILES:
+        (draft / METRICS).write_text(json.dumps(metrics, indent=1) + "\n")
+        (folder / METRICS).unlink(missing_ok=True)
+        for file in RUN_FILES:
             (draft / file).replace(folder / file)
 
 

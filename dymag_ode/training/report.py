@@ -18,7 +18,6 @@ from dymag_ode.training.overrides import format_yaml
 from dymag_ode.training.table import write_csv
 from dymag_ode.training.trials import INTERRUPTED, Search, loss, ranked
 
-OUTPUTS = ("best.yaml", "trials.csv", "report.html")
 _MEASURES = {
     "score": "validation score",
     "nfe": "evaluations",

@@ -170,4 +170,9 @@ def _predictor(dataset: Dataset, folds: list[Fold]) -> Predictor:
     ways = [(fold.config.data.reading(), fold.config.features.reading(), fold.signals) for fold in folds]
     way = Counter(ways).most_common(1)[0][0]
     models = [fold.model for fold, each in zip(folds, ways, strict=True) if each == way]
-    return Predictor(dataset.level, dataset.target, models, way[0], way[2])
+    reading = way[0]
+    if not folds[0].config.data.path and {"backbone", "cutoff"} <= set(
+        dataset.graphs[0].keys()
+    ):  # structures that the user read
+        reading = reading.model_copy(update={"cutoff": float(dataset.graphs[0].cutoff)})
+    return Predictor(dataset.level, dataset.target, models, reading, way[2])

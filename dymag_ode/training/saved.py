@@ -13,15 +13,16 @@ import safetensors.torch
 from torch import nn
 
 from dymag_ode import __version__
-from dymag_ode.data.columns import with_columns
+from dymag_ode.data.columns import all_with_columns, listed
 from dymag_ode.data.options import ReadOptions
 from dymag_ode.data.target import Target
 from dymag_ode.errors import DymagError, InputError
 from dymag_ode.features.options import Level
-from dymag_ode.files import atomic_path
+from dymag_ode.files import SETTINGS, WEIGHTS, atomic_path
 from dymag_ode.graph.convert import as_graph
 from dymag_ode.graph.graph import Graph
-from dymag_ode.graph.inputs import is_many
+from dymag_ode.graph.inputs import is_many, read_arcs
+from dymag_ode.graph.options import GraphOptions
 from dymag_ode.models.config import ModelConfig
 from dymag_ode.progress import Progress, silent
 from dymag_ode.training.features import FeatureConfig
@@ -30,7 +31,6 @@ from dymag_ode.training.kinds import make_model
 from dymag_ode.training.model import Model
 
 FORMAT = 1
-SETTINGS, WEIGHTS = "model.json", "model.safetensors"
 
 
 @dataclass(frozen=True)
@@ -62,21 +62,25 @@ class Predictor:
     def reads_x(self) -> bool:
         return bool(self.signals) and ("x" in self.attributes or any("x" in each.needs for each in self.models))
 
-    def require_weights(self, found: bool, remedy: str) -> None:
-        if not found and any("weights" in each.needs for each in self.models):
-            raise InputError(f"The model was trained on weighted edges, but these graphs have no weights. {remedy}")
+    @property
+    def edges(self) -> GraphOptions:
+        """How the edges of new graphs are read. A model that never saw a weight ignores them."""
+        reading = self.features.reading()
+        return reading.model_copy(update={"weight": None}) if "no weights" in self.models[0].needs else reading
+
+    def require_weights(self, graphs: Any, remedy: str) -> None:
+        parts = read_arcs(graphs, self.edges) if any("weights" in each.needs for each in self.models) else []
+        if any(part.weight is None and part.ends.size for part in parts):
+            raise InputError(f"The model was trained on weighted edges, but a graph has no weights. {remedy}")
 
     def graph(self, graphs: Any) -> Graph:
         """New graphs, validated, with the columns of x that training had. A `Graph` is taken as it is."""
         if isinstance(graphs, Graph):
             return graphs
         if self.reads_x:
-            parts = [with_columns(each, self.signals, "The model reads") for each in _listed(graphs)]
-            graphs = [one for part in parts for one in _listed(part)]
-        graph = as_graph(graphs, self.features.reading())
-        remedy = "Read them with weight=COLUMN, or give them an edge_weight, of ones if all edges are equal."
-        self.require_weights(graph.weights is not None or not graph.num_arcs, remedy)
-        return graph
+            graphs = all_with_columns(graphs, self.signals)
+        self.require_weights(graphs, "Read it with weight=COLUMN, or give it an edge_weight, of ones if all are equal.")
+        return as_graph(graphs, self.edges)
 
     def averaged(self, items: Items, rows: np.ndarray | None = None) -> np.ndarray:
         return np.mean([model.estimates(items, rows) for model in self.models], axis=0)
@@ -90,7 +94,7 @@ class Predictor:
         estimates = self.averaged(Items(self.graph(graphs), progress))
         if self.level == "graph":
             # A Batch holds a list of reasons, and a single graph one.
-            failed = np.hstack([np.empty(0, str), *(getattr(each, "failure", "") for each in _listed(graphs))]) != ""
+            failed = np.hstack([np.empty(0, str), *(getattr(each, "failure", "") for each in listed(graphs))]) != ""
             if len(failed) == len(estimates):
                 estimates[failed] = np.nan
         return estimates
@@ -123,10 +127,6 @@ class Predictor:
         with atomic_path(folder / SETTINGS) as settings_draft, atomic_path(folder / WEIGHTS) as weights_draft:
             weights_draft.write_bytes(weights)
             settings_draft.write_text(json.dumps(settings, indent=1) + "\n")
-
-
-def _listed(graphs: Any) -> list[Any]:
-    return list(graphs) if is_many(graphs) else [graphs]
 
 
 def checksum(settings: Any, weights: bytes = b"") -> str:

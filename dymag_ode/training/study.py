@@ -15,13 +15,13 @@ import optuna
 import sqlalchemy
 
 from dymag_ode.errors import InputError, SettingError
-from dymag_ode.files import atomic_path, make_folder
+from dymag_ode.files import STUDY_FILES, STUDY_MARK, atomic_path, make_folder
 from dymag_ode.progress import Progress, silent
 from dymag_ode.training.config import PATH_KEYS, ConfigSource, Folder, read_settings
 from dymag_ode.training.fit import quiet
 from dymag_ode.training.folds import baseline, outer_splits
 from dymag_ode.training.loader import Graphs, Loader
-from dymag_ode.training.report import OUTPUTS, write_outputs
+from dymag_ode.training.report import write_outputs
 from dymag_ode.training.space import Space
 from dymag_ode.training.storage import Storage, damaged_database, database_errors, storage_url
 from dymag_ode.training.trials import Search, is_done, prepare, pruner, winner
@@ -145,8 +145,8 @@ def _open(database: Storage, search: Search, signature: dict[str, str], folder: 
 
 def _claim(folder: Path, study_id: str | None) -> None:
     """Mark the folder as this study's, unless it holds the results of another. None is a study still to be made."""
-    mark = folder / ".study"
-    if any((folder / file).exists() for file in OUTPUTS) and not (mark.exists() and mark.read_text() == study_id):
+    mark = folder / STUDY_MARK
+    if any((folder / file).exists() for file in STUDY_FILES) and not (mark.exists() and mark.read_text() == study_id):
         raise InputError(
             f"{folder} holds the results of another study, or of one whose database is lost. Choose another --out."
         )

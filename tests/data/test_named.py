@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from torch_geometric.datasets import TUDataset
 
 import dymag_ode as dm
@@ -20,6 +21,13 @@ def offline(tmp_path, monkeypatch):
     monkeypatch.setattr(named, "user_cache_path", lambda name: tmp_path / "cache")
     monkeypatch.setattr(named.TUDataset, "download", refuse)
     monkeypatch.setattr(named.Planetoid, "download", refuse)
+
+
+def test_a_tu_data_set_keeps_the_labels_and_ids_of_its_files(tmp_path):
+    raw = write_tu(tmp_path, "SIGNS", rings_and_stars(target=lambda kind, size: torch.tensor([2 * kind - 1])))
+    dataset = named.load_named("SIGNS", tmp_path)
+    assert dataset.target.named(dataset.values)[:, 0].tolist() == [-1, 1] * 20
+    assert dataset.ids == [graph.graph_id for graph in dm.read_graphs(raw)]
 
 
 def test_published_folds_are_followed_and_the_root_is_only_read(tmp_path):

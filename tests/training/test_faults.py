@@ -111,8 +111,12 @@ def test_no_output_replaces_a_runs_own_file_or_is_read_back_as_an_input():
     dm.run(tiny_study() | {"search": None}, out="run")
     Path("graphs").mkdir()
     Path("graphs/a.csv").write_text("source,target\n1,2\n2,3\n")
-    for line in ("predict run graphs -o run/predictions.csv", "explain run graphs -o ./run/predictions.png"):
-        assert "the run's own files" in command(line, 1)
+    for line in ("predict run", "featurize"):
+        assert "belongs to a run" in command(f"{line} graphs -o run/predictions.csv", 1)
+    for line in ("explain run", "plot"):
+        assert "belongs to a run" in command(f"{line} graphs -o ./run/predictions.png", 1)
+    assert "is a file" in command("plot graphs -o graphs/a.csv/b.png", 1)
+    Path("run").rename("graphs/run")
     for _ in range(2):
         assert "1 row of" in command("featurize graphs -o graphs/features.csv")
 

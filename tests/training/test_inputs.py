@@ -1,18 +1,23 @@
 """A model reads what it read in training, and never its own target."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.io
+import scipy.sparse
 import torch
 from torch_geometric.data import Batch, Data, InMemoryDataset
 
 import dymag_ode as dm
 from dymag_ode.data.labelled import labelled_graphs
 from dymag_ode.dynamics import registry
+from dymag_ode.training.config import Config
+from dymag_ode.training.loader import Loader
 from tests.training.helpers import chains, command, from_networkx, quick, rings_and_stars, sun
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
@@ -42,6 +47,7 @@ def test_columns_of_x_go_by_name_and_the_aromatic_flag_is_never_one():
     run = dm.run(config, graphs=graphs, out="run")
     assert "aromatic" not in run.model.signals
     command("predict run m.smi -o p.csv")
+    assert "by name" in command("predict run m.smi -o p.csv --set columns=[N,C]", 1)
     backwards = dm.read_graphs("m.smi", columns=run.model.signals[::-1])
     collated = InMemoryDataset()
     collated.data, collated.slices = collated.collate(backwards)
@@ -81,7 +87,8 @@ def test_a_weight_that_is_the_target_is_no_input_in_training_or_afterwards():
 
 
 def test_predict_takes_the_settings_that_its_messages_name():
-    dm.run(quick(training={"epochs": 2}), graphs=rings_and_stars(), out="run")
+    graphs = [each.update({"edge_weight": torch.full((each.num_edges,), 2.0)}) for each in rings_and_stars()]
+    dm.run(quick(training={"epochs": 2}), graphs=graphs, out="run")
     Path("uneven.csv").write_text("source,target,weight\na,b,1\nb,a,2\n")
     assert "--set symmetrize=" in command("predict run uneven.csv -o p.csv", 1)
     command("predict run uneven.csv -o p.csv --set symmetrize=mean")
@@ -113,8 +120,46 @@ def test_graphs_that_were_read_apart_share_their_classes_and_columns_by_name():
     with torch.autocast("cpu"):
         estimates = dm.load(run).estimates(Batch.from_data_list(unlabelled))
     np.testing.assert_allclose(estimates, np.tile(run.model.estimates(graphs[0]), (2, 1)), atol=1e-5)
-    with pytest.raises(dm.InputError, match="the column 'income'"):
-        dm.run(graphs=[people("c.csv", columns="age"), *graphs])
+
+
+def test_graphs_with_other_columns_are_refused_only_where_x_is_read():
+    graphs = [people("a.csv", columns="age"), people("b.csv", ("Cat", "DOG"), columns="income")]
+    for call in (lambda: dm.run(graphs=graphs), lambda: dm.node_features(graphs, signal="x")):
+        with pytest.raises(dm.InputError, match=r"\['age'\], and another's \['income'\]"):
+            call()
+    run = dm.run(quick(features={"signal": None}, training={"epochs": 1}), graphs=graphs)
+    assert run.model.target.classes == ("cat", "dog")
+
+
+def test_the_transformer_finds_the_columns_that_it_was_fitted_on():
+    graph, backwards = people("a.csv"), people("a.csv", columns=["income", "age"])
+    transformer = dm.DymagTransformer(signal="x", times=1, hops=1, moments=1, orders=1).fit([graph])
+    assert transformer.get_feature_names_out().tolist() == ["heat_age_t1_k1_m1_s1", "heat_income_t1_k1_m1_s1"]
+    assert transformer.transform([backwards]).tolist() == transformer.transform([graph]).tolist()
+
+
+def test_targets_go_by_name_and_none_is_also_a_column_of_x():
+    people("a.csv")
+    read = partial(dm.read_graphs, "line.csv", nodes="a.csv")
+    values = labelled_graphs(read(target=["age", "income"]) + read(target=["income", "age"]), "both").values
+    assert values[:20].tolist() == values[20:].tolist()
+    with pytest.raises(dm.InputError, match="'age' is also an input"):
+        dm.run(graphs=read(target="age", columns=["age", "income"]))
+
+
+@pytest.mark.parametrize("form", ["read", "headerless", "mtx"])
+def test_weights_of_any_origin_can_be_the_target_and_are_then_no_input(form):
+    table = nx.to_pandas_edgelist(nx.karate_club_graph()).assign(weight=np.random.default_rng(0).random(78) + 1)
+    table.rename(columns={"weight": "score"}).to_csv("named.csv", index=False)
+    table.to_csv("headerless.txt", index=False, header=False)
+    scipy.io.mmwrite("mtx.txt.mtx", scipy.sparse.coo_array((table.weight, (table.source, table.target)), (34, 34)))
+    if form == "read":
+        loader, data = Loader(graphs=dm.read_graphs("named.csv", weight="score")), {"edge_target": "score"}
+    else:
+        loader, data = Loader(), {"path": next(Path().glob(f"{form}.*")), "edge_target": "edge_weight"}
+    config, dataset, items = loader.load(Config(data=data))
+    np.testing.assert_allclose(np.sort(dataset.values[:, 0]), np.sort(table.weight), rtol=1e-6)
+    assert items.graph(config.features).weights is None
 
 
 def test_a_target_that_was_changed_after_reading_is_taken_or_refused():
@@ -154,10 +199,26 @@ def test_a_model_of_weighted_graphs_refuses_graphs_without_weights():
     (graph,) = dm.read_graphs("weighted.csv")
     run = dm.run(quick(training={"epochs": 2}), graphs=graph.update({"y": torch.arange(34.0)}), out="run")
     with pytest.raises(dm.InputError, match="no weights"):
-        dm.load("run").predict(dm.read_graphs("renamed.csv"))
+        dm.load("run").predict([graph, *dm.read_graphs("renamed.csv")])
     assert "--set weight=" in command("predict run renamed.csv -o p.csv", 1)
     command("predict run renamed.csv -o p.csv --set weight=null")
     command("predict run renamed.csv -o p.csv --set weight=strength")
     np.testing.assert_allclose(pd.read_csv("p.csv")["predicted y"], run.predict(graph), rtol=1e-5)
     mixed = dm.run(quick(training={"epochs": 2}), graphs=[graph, from_networkx(sun(), y=torch.arange(40.0))])
     assert mixed.predict(sun()).shape == (40,)
+
+
+def test_a_model_of_unweighted_graphs_ignores_weights():
+    run, club = dm.run(quick(training={"epochs": 2}), graphs=rings_and_stars(), out="run"), nx.karate_club_graph()
+    nx.to_pandas_edgelist(club).to_csv("weighted.csv", index=False)
+    command("predict run weighted.csv -o p.csv")
+    expected = run.model.estimates(from_networkx(club))
+    for estimates in (dm.load("run").estimates(club), pd.read_csv("p.csv").iloc[:, -2:]):
+        np.testing.assert_allclose(estimates, expected, atol=1e-5)
+
+
+def test_a_users_own_attributes_are_not_taken_for_the_readers():
+    own = {"x_columns": ["a", "b"], "y_columns": ["y"], "cutoff": "low"}
+    graphs = [each.update({"x": torch.ones(each.num_nodes, 2), **own}) for each in rings_and_stars()]
+    run = dm.run(quick(features={"signal": "x"}, training={"epochs": 1}), graphs=graphs)
+    assert run.predict(Batch.from_data_list(graphs)).tolist() == run.predict(graphs).tolist()

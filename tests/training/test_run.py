@@ -138,7 +138,7 @@ def test_a_neural_field_trains_its_parameters_only_when_asked():
         ("features.learn=[difusivity]", "Did you mean 'diffusivity'"),
         ("training.metric=rmse", "the task is classification"),
         ("training.folds=41", "41 folds cannot be made of 40"),
-        ("training.split=given", "has none"),
+        ("training.split=given", "no given split"),
         ("training.split=scaffold", "(?i)scaffold"),
         ("data.target=y", "only with data.path"),
         ("data={name: MUTAG, num_nodes: 5}", "only with er_probability"),

@@ -15,7 +15,7 @@ from pyarrow import csv, parquet
 from dymag_ode import __version__
 from dymag_ode.data.read import Reader
 from dymag_ode.errors import SettingError
-from dymag_ode.files import atomic_path
+from dymag_ode.files import atomic_path, is_result
 
 FORMAT = 1
 METADATA_KEY = "dymag_ode"
@@ -36,6 +36,10 @@ def check_output(path: Path, reader: Reader | None = None, endings: Iterable[str
     endings = tuple(endings or _WRITERS)
     if path.suffix.lower() not in endings or path.is_dir():
         raise SettingError(f"The output {path} must be a file whose name ends in {', '.join(endings)}.")
+    if is_result(path.resolve()):
+        raise SettingError(f"The output {path} belongs to a run or a study, and would be lost. Choose another name.")
+    if files := [parent for parent in path.parents if parent.is_file()]:
+        raise SettingError(f"The output {path} cannot be written, because {files[0]} is a file. Choose another place.")
     if reader and path.exists() and any(path.samefile(each) for each in reader.files()):
         raise SettingError(f"The output {path} is one of the inputs, which would be lost. Choose another name.")
 

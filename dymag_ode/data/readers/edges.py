@@ -98,9 +98,10 @@ def edge_attributes(
     others = [name for name in names if name != column and (is_free(name) or name in table.named(WEIGHT_COLUMN))]
     edge = {}
     for name in others:
-        if table.has_header and table.numeric_share(name) == 1:
+        if (table.has_header or name == default) and table.numeric_share(name) == 1:
+            key = f"{IGNORED}weight" if name == default else IGNORED * (name in table.named(WEIGHT_COLUMN)) + name
             try:
-                edge[IGNORED * (name in table.named(WEIGHT_COLUMN)) + name] = table.numbers(name)
+                edge[key] = table.numbers(name)
             except InputError:
                 continue  # nobody asked for this column
     if column is not None:

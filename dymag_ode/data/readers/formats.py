@@ -19,6 +19,7 @@ from dymag_ode.data.readers.table import Table
 from dymag_ode.data.readers.text import read_text
 from dymag_ode.data.readers.tu import read_tu, tu_files
 from dymag_ode.errors import InputError
+from dymag_ode.files import is_result
 from dymag_ode.graph.options import GraphOptions
 
 _ENDINGS: dict[Format, str] = {
@@ -56,7 +57,7 @@ def without_ending(name: str) -> str:
 
 def _is_our_output(file: Path) -> bool:
     settings = file.with_name(f"{file.name}.json")
-    return settings.is_file() and b'"written_by": "dymag-ode' in settings.read_bytes()
+    return is_result(file) or (settings.is_file() and b'"written_by": "dymag-ode' in settings.read_bytes())
 
 
 def input_files(path: Path, options: ReadOptions) -> list[Path]:

@@ -39,13 +39,18 @@ class Labels:
         return found | ({"classes": self.classes} if self.classes else {})
 
 
+def main_spellings(names: pd.Series) -> dict[str, str]:
+    """For each name, the first that is the same word. Short codes keep their case: Aa and AA are two genotypes."""
+    first: dict[str, str] = {}
+    keys = zip(names, loosely(names), strict=True)
+    return {name: first.setdefault(key if len(name) > 2 else name, name) for name, key in keys}
+
+
 def _classes(cells: pd.Series, numeric: bool) -> tuple[np.ndarray, tuple[str, ...]]:
     """Class indices and names. A word that is typed in several ways is one class, under its commonest spelling."""
     names = cells[~cells.str.lower().isin(_NO_CLASS)].value_counts().index.to_series()
-    spelling: dict[str, str] = {}
-    # Short codes keep their case: Aa and AA are two genotypes.
-    named = {name: spelling.setdefault(key if len(name) > 2 else name, name) for name, key in loosely(names).items()}
-    classes = tuple(sorted(spelling.values(), key=float if numeric else str))
+    named = main_spellings(names)
+    classes = tuple(sorted(dict.fromkeys(named.values()), key=float if numeric else str))
     index = {name: place for place, name in enumerate(classes)}
     return cells.map({name: index[main] for name, main in named.items()}).to_numpy(float, na_value=np.nan), classes
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from torch_geometric.data import Data
 
+from dymag_ode.data.columns import with_columns
 from dymag_ode.data.targets import backbone, chemistry, curvature, persistence
 from dymag_ode.errors import InputError
 from dymag_ode.features.options import Level
@@ -45,7 +46,7 @@ class ComputedTarget:
                 f"The columns of x have no names, so {self.leaky_columns[0]!r} cannot be taken out, and would give the "
                 "target away. Read the molecules with dm.read_graphs, or delete x."
             )
-        copies = [copy(graph) for graph in graphs]
+        copies = [copy(with_columns(graph, columns) if len(kept) < len(columns) else graph) for graph in graphs]
         for graph in copies:
             for name in self.leaky_attributes:
                 del graph[name]

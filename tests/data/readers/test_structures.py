@@ -3,6 +3,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import dymag_ode as dm
+from tests.training.helpers import quick
 
 gemmi = pytest.importorskip("gemmi")
 
@@ -59,3 +60,9 @@ def test_a_bad_structure_in_a_folder_keeps_its_row(write, tmp_path, capsys):
     write("index.csv", "file,note\na.pdb,x\n")
     assert [(graph.graph_id, graph.num_nodes) for graph in dm.read_graphs(tmp_path)] == [("a", 0), ("b", 1)]
     assert "a.pdb has no amino acid" in capsys.readouterr().err
+
+
+def test_a_run_on_structures_that_the_user_read_remembers_their_cutoff(read, tmp_path):
+    (graph,) = read("".join(atom("A", number, (3.8 * number, 0, 0)) for number in range(1, 21)), "p.pdb", cutoff=5)
+    dm.run(quick(training={"epochs": 1}), graphs=graph.update({"y": graph.pos[:, 0]}), out=tmp_path / "run")
+    assert dm.load(tmp_path / "run").reading.cutoff == 5
