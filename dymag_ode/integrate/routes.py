@@ -1,10 +1,9 @@
-"""Choosing a route, and cross-checking it before anything is computed from it."""
+"""Choosing a route, and the reference that it is checked against before anything is computed from it."""
 
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -13,12 +12,13 @@ from dymag_ode.dynamics.base import ODEFunc, is_built_in
 from dymag_ode.dynamics.probes import probe, probe_batch, reads_time
 from dymag_ode.dynamics.system import System
 from dymag_ode.dynamics.tensors import tensors_in, values_key
-from dymag_ode.errors import CheckError, SettingError
+from dymag_ode.errors import SettingError
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.inputs import CPU
 from dymag_ode.graph.laplacian import spectral_bound
+from dymag_ode.integrate.check import Attempt, Judge, Result, distance, tightened
 from dymag_ode.integrate.direct import Start, Trajectory, integrate, placed_start
-from dymag_ode.integrate.options import CHECK, SolveOptions
+from dymag_ode.integrate.options import SolveOptions
 from dymag_ode.integrate.polynomial import Polynomial
 from dymag_ode.integrate.scheme import Scheme
 from dymag_ode.integrate.solver import Solver
@@ -34,9 +34,6 @@ _DEFAULT_SOLVER = Solver()
 _fits: dict[Hashable, tuple[str, Fit]] = {}
 
 Sample = Callable[[], list[tuple[Graph, Start]]]
-Judge = Callable[[list[Tensor], list[Tensor]], float]
-"""From the sample's snapshots and their reference, the error of what is derived from them. `CHECK` is allowed."""
-Result = TypeVar("Result")
 
 
 @dataclass(eq=False)
@@ -50,7 +47,6 @@ class Direct:
     dtype: torch.dtype
     tally: Tally
     checked: Trajectory | None = None  # the check's own solve, if it was a single one
-    strain: float = 0.0  # what `Request.judge` made of the check's solves
 
     def bind(self, graph: Graph) -> System:
         return System.bind(self.field, graph.to(self.device, self.dtype))
@@ -175,16 +171,16 @@ class Request:
                     with torch.no_grad():
                         self._tightened(scheme, partial(self._spectral_attempt, early))
                 return "chebyshev", response.closed()
-        fit, error = self._tightened(scheme, partial(self._spectral_attempt, response))
-        return "spectral", fit._replace(error=error)
+        found = self._tightened(scheme, partial(self._spectral_attempt, response))
+        return "spectral", found.result._replace(error=found.error)
 
-    def _spectral_attempt(self, response: Response, scheme: Scheme) -> tuple[Fit, float | None]:
+    def _spectral_attempt(self, response: Response, scheme: Scheme) -> Attempt[Fit]:
         fit = response.solved(scheme, self.tally, self.options.check is not None)
         if has_closed_form(self.field) or self.options.check is None:
-            return fit, fit.error
+            return Attempt(fit, fit.error)
         with torch.no_grad():
             got = [self._applied(fit.polynomial, graph, start) for graph, start in self.sample()]
-            return fit, self._distance(got, self._tighter(scheme.reference(1e-8)))
+            return Attempt(fit, self._distance(got, self._tighter(scheme.reference(1e-8))))
 
     def _direct(self) -> Direct:
         self._inspect()
@@ -192,14 +188,14 @@ class Request:
         if self.gradients:
             rtol = 1e-8 if self.options.dtype == torch.float64 else min(rtol, 1e-5)
         scheme = Scheme.pick(self.options.solver, rtol, rtol / 100, self._detail)
-        direct, error = self._tightened(scheme, self._direct_attempt)
-        self.tally.route("direct", error)
-        return direct
+        found = self._tightened(scheme, self._direct_attempt)
+        self.tally.route("direct", found.error)
+        return found.result
 
-    def _direct_attempt(self, scheme: Scheme) -> tuple[Direct, float | None]:
+    def _direct_attempt(self, scheme: Scheme) -> Attempt[Direct]:
         direct = Direct(self.field, self.times(), scheme, self.device, scheme.precision(self.options.dtype), self.tally)
         if self.options.check is None:
-            return direct, None
+            return Attempt(direct, None)
         with torch.no_grad():
             got = [direct.solve(direct.bind(graph), start) for graph, start in self.sample()]
             if has_closed_form(self.field) and not self.field.mixes_columns and not self.complex_start:
@@ -207,11 +203,9 @@ class Request:
                 want = [self._applied(exact, graph, start) for graph, start in self.sample()]
             else:
                 want = self._tighter(scheme.reference(1e-7))
-            snapshots = [each.u for each in got]
-            error = self._distance(snapshots, want)
-            direct.strain = self.judge(snapshots, want) if self.judge else 0.0
         direct.checked = got[0] if len(got) == 1 and not self.gradients else None
-        return direct, error
+        snapshots = [each.u for each in got]
+        return Attempt(direct, self._distance(snapshots, want), self.judge(snapshots, want) if self.judge else 0.0)
 
     def _applied(self, polynomial: Polynomial, graph: Graph, start: Start) -> Tensor:
         return polynomial.evolve(graph, start, self.device, torch.float64)
@@ -224,36 +218,7 @@ class Request:
         return self._reference[1]
 
     def _distance(self, got: list[Tensor], want: list[Tensor]) -> float:
-        """The largest entry error, relative to the source's size, or to a tenth of its response if that is more."""
-        errors = [0.0]
-        for (_, start), one, exact in zip(self.sample(), got, want, strict=True):
-            size = torch.maximum(torch.as_tensor(start.size).to(exact.device), exact.abs().amax((0, 1)) / 10)
-            errors.append(((one - exact).abs() / size).max().nan_to_num(math.inf).item())
-        return max(errors)
+        return distance((start for _, start in self.sample()), got, want)
 
-    def _tightened(
-        self, scheme: Scheme, attempt: Callable[[Scheme], tuple[Result, float | None]]
-    ) -> tuple[Result, float | None]:
-        """The first attempt that passes the check."""
-        check = self.options.check or math.inf
-        attempts = scheme.attempts()
-        for each in attempts:
-            result, error = attempt(each)
-            # Moments magnify a small entry's error, and other sources may be worse, so the loosest needs a margin.
-            margin = 10 if each is attempts[0] and each is not attempts[-1] else 1
-            strained = isinstance(result, Direct) and result.strain > max(check, CHECK) and each is not attempts[-1]
-            if error is None or (error <= check / margin and not strained):
-                return result, error
-        closed = has_closed_form(self.field)
-        remedy = "Take a smaller step_size" if each.is_fixed else "Tighten rtol and atol"
-        if len(attempts) > 1:
-            remedy = (
-                "Check that closed_form solves rhs" if closed else "The dynamics may be chaotic: ask for earlier times"
-            )
-        if scheme.detail is not None and not each.is_fixed:
-            remedy += ", or set a step_size shorter than the field's quickest change in time"
-        reference = "the closed form" if closed else "a tighter solve"
-        raise CheckError(
-            f"The cross-check failed: {each} has an error of {error:.2g} against {reference}, and check={check:g} is "
-            f"allowed. {remedy}, or raise check to accept the error."
-        )
+    def _tightened(self, scheme: Scheme, attempt: Callable[[Scheme], Attempt[Result]]) -> Attempt[Result]:
+        return tightened(scheme, attempt, self.options.check, has_closed_form(self.field))
