@@ -170,9 +170,7 @@ def _predictor(dataset: Dataset, folds: list[Fold]) -> Predictor:
     ways = [(fold.config.data.reading(), fold.config.features.reading(), fold.signals) for fold in folds]
     way = Counter(ways).most_common(1)[0][0]
     models = [fold.model for fold, each in zip(folds, ways, strict=True) if each == way]
-    reading = way[0]
-    if not folds[0].config.data.path and {"backbone", "cutoff"} <= set(
-        dataset.graphs[0].keys()
-    ):  # structures that the user read
-        reading = reading.model_copy(update={"cutoff": float(dataset.graphs[0].cutoff)})
+    reading, first = way[0], dataset.graphs[0]
+    if not folds[0].config.data.path and "backbone" in first and "cutoff" in first:  # structures that the user read
+        reading = reading.model_copy(update={"cutoff": float(first.cutoff)})
     return Predictor(dataset.level, dataset.target, models, reading, way[2])
