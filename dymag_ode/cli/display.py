@@ -23,7 +23,7 @@ def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
         def show(stage: str, done: int, total: int) -> None:
             nonlocal last
             if stage not in tasks:
-                tasks[stage] = bars.add_task(stage)
+                tasks[stage], last = bars.add_task(stage), monotonic()
             bars.update(tasks[stage], completed=done, total=total)
             if not bars.disable:
                 return
