@@ -278,7 +278,8 @@ def test_torchs_global_settings_change_nothing(device, setting):
     finally:
         torch.set_float32_matmul_precision("highest")
         torch.set_default_dtype(torch.float32)
-    torch.testing.assert_close(changed, expected, rtol=0, atol=0 if device == "cpu" else 1e-5)
+    tolerance = 0 if device == "cpu" else 1e-5  # a GPU sums in any order
+    torch.testing.assert_close(changed, expected, rtol=tolerance, atol=tolerance)
 
 
 def test_the_transform_adds_flat_features_to_a_copy():
