@@ -72,11 +72,11 @@ def open_for_run(
     given = given_settings(overrides, nodes=nodes)
     require_known(given, {*ReadOptions.model_fields, "weight", "symmetrize"})
     model = load(run)
-    if "columns" in given and model.reads_x:
-        raise SettingError(f"The model finds its columns by name, as {model.signals!s:.200}. Remove --set columns.")
     edges = {key: given.pop(key) for key in ("weight", "symmetrize") if key in given}
     options = GraphOptions(**dict(model.edges) | edges)
     reader = open_like(file, given, model.reading, options, model.signals if model.reads_x else ())
+    if "columns" in given and model.reads_x and tuple(reader.signals) != model.signals:
+        raise SettingError(f"The model finds its columns by name, as {model.signals!s:.200}. Remove --set columns.")
     if "weight" not in edges:
         model.require_weights(reader.built or [], "Set `weight` to their column, or to null if all edges are equal.")
     reader.require_finite(*model.attributes)

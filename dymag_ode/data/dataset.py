@@ -13,6 +13,7 @@ from torch_geometric.data import Data
 
 from dymag_ode.data.readers.source import node_ids
 from dymag_ode.data.target import Target
+from dymag_ode.errors import InputError
 from dymag_ode.features.options import Level
 from dymag_ode.graph.inputs import is_matrix, read_arcs
 from dymag_ode.graph.options import GraphOptions
@@ -73,11 +74,12 @@ class Dataset:
 def _numbers(name: str, value: object) -> list[np.ndarray]:
     """The numbers in an attribute. Text, such as ids, is no input to a model, and may hold a machine's paths."""
     if name in ("adj", "adj_t") and is_matrix(value):
-        (arcs,) = read_arcs(value, GraphOptions())
-        return [arcs.ends, *_numbers("", arcs.weight)]
+        with suppress(InputError):  # then it is not the graph's adjacency
+            (arcs,) = read_arcs(value, GraphOptions())
+            return [arcs.ends, *_numbers("", arcs.weight)]
     if isinstance(value, torch.Tensor):
         return [value.to_dense().to(torch.promote_types(value.dtype, torch.float64)).numpy(force=True)]
-    with suppress(TypeError, ValueError):
+    with suppress(TypeError, ValueError, RuntimeError):
         if (array := np.asarray(value)).dtype.kind in "biufc":
             return [array]
     return []

@@ -87,6 +87,8 @@ def _shared_classes(graphs: Sequence[Data], ys: list[np.ndarray]) -> tuple[list[
     spelling = dict(zip(given, main_spellings(pd.Series(map(str, given))).values(), strict=True))
     shared = {name: place for place, name in enumerate(dict.fromkeys(spelling.values()))}
     index = {name: shared[main] for name, main in spelling.items()}
+    if () in own:
+        raise InputError(f"Graph {own.index(())} has no `classes`, but others do. Give it theirs, or delete all.")
     tables = {names: np.array([*(index[name] for name in names), np.nan]) for names in set(own)}
     indices = []
     for place, (names, y) in enumerate(zip(own, ys, strict=True)):

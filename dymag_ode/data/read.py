@@ -19,6 +19,7 @@ from torch_geometric.data import Data
 
 from dymag_ode.data.options import ReadOptions
 from dymag_ode.data.readers import joins
+from dymag_ode.data.readers.edges import UNNAMED
 from dymag_ode.data.readers.formats import input_files, read_source
 from dymag_ode.data.readers.labels import read_labels
 from dymag_ode.data.readers.source import Build, floats, node_ids
@@ -254,7 +255,7 @@ def _cleaned(graph: Data, valid: Graph, weight: str | None) -> Data:
     if valid.weights is not None:
         names = ["edge_weight", *{weight} & set(graph.edge_names)]
         changed |= dict.fromkeys(names, floats(valid.weights.numpy()))
-    return Data(**(graph.to_dict() | changed | {"edge_index": torch.stack([valid.src, valid.dst])}))
+    return Data(**(graph.to_dict() | changed | {"edge_index": torch.stack([valid.src, valid.dst]), UNNAMED: None}))
 
 
 def _with_same_attributes(graphs: list[Data]) -> list[Data]:

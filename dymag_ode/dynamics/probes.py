@@ -18,6 +18,7 @@ from dymag_ode.graph.pattern import Index, Pattern
 
 COLUMNS = 3
 _MATES, _ALONE = 64, 6
+_FLOAT32 = 1e-5  # a field may compute a part in float32, whose rounding changes with a tensor's shape
 _REMEMBERED = 256
 _passed: dict[Hashable, None] = {}
 
@@ -67,10 +68,10 @@ def probe_batch(field: ODEFunc, graph: Graph, end: float, columns: int) -> None:
         return np.argsort(keys, kind="stable")[np.linspace(0, len(keys) - 1, count).astype(int)]
 
     sizes, hubs = np.diff(graph.ptr)[filled], np.maximum.reduceat(graph.pattern.counts, graph.ptr[filled])
-    alone = np.union1d(spread(sizes, _ALONE), spread(hubs, 2))
+    alone = np.union1d(spread(sizes, _ALONE), spread(np.where(hubs, hubs, hubs.max()), 2))
     mates = np.union1d(alone, spread(sizes, _MATES))
     trial = _Trial(field, graph.select(filled[mates]), 0.37 * end, columns if field.mixes_columns else COLUMNS)
-    trial.same_alone(np.searchsorted(mates, alone))
+    trial.same_alone(np.searchsorted(mates, alone[hubs[alone] > 0]))
 
 
 @torch.no_grad()
@@ -160,7 +161,7 @@ class _Trial:
     def separate_columns(self) -> None:
         together = self.outputs(self.inputs)
         alone = self.outputs([each[..., -1:] for each in self.inputs])
-        if not _agree([each[..., -1:] for each in together], alone):
+        if not _agree([each[..., -1:] for each in together], alone, _FLOAT32):
             raise FieldError(
                 f"{self.name} mixes columns, or treats them differently, but each column is an independent source. "
                 "If its columns are feature channels, set mixes_columns = True and use dm.solve."
@@ -189,7 +190,7 @@ class _Trial:
             nodes = slice(*self.graph.ptr[place : place + 2].tolist())
             system = self._bind(self.graph.select(np.array([place])))
             alone = self.outputs([each[..., nodes, :] for each in self.inputs], system)
-            if not _agree(alone, [each[..., nodes, :] for each in together]):
+            if not _agree(alone, [each[..., nodes, :] for each in together], _FLOAT32):
                 raise FieldError(
                     f"{self.name} gives a graph another result beside other graphs. graph.num_nodes, or a maximum or "
                     "mean over all nodes or arcs, covers a whole batch. Take it for each graph, by graph.batch: a "

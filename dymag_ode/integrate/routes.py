@@ -109,7 +109,7 @@ class Request:
         probe(self.field, self.graph, end, self.columns, self.gradients)
         probe_batch(self.field, self.graph, end, self.columns)
         # While little happens, steps grow so long that a solve and its check would both jump over a later pulse.
-        steps = min(max(self.options.num_times, TIMED_STEPS[0]), TIMED_STEPS[1])
+        steps = min(max(self.options.num_times, TIMED_STEPS[0]), TIMED_STEPS[1], self.options.solver.max_steps / 2)
         self._detail = end / steps if reads_time(self.field, self.graph, self.columns) else None
 
     def _response(self, bound: float) -> Response:

@@ -73,14 +73,14 @@ class DymagTransformer(TransformerMixin, BaseEstimator):
             return node_features(self.graph, self.fields_, nodes=samples, **self._keywords())
         if any(isinstance(each, torch.Tensor | np.ndarray) for each in (self.signal, self.velocity)):
             raise SettingError("A tensor cannot follow graphs into folds. Give `signal` as a node attribute's name.")
+        wanted = self.x_columns_ if "x" in (self.signal, self.velocity) else ()
         if any(isinstance(each, str) for each in samples):
-            columns = atom_columns(self.x_columns_)
+            columns = atom_columns(wanted)
             samples = molecule_graphs([each.strip() if isinstance(each, str) else "" for each in samples], columns)
         for place, sample in enumerate(samples):
             if hasattr(sample, "failure") and (reason := failures([sample])[0]):
                 raise InputError(f"Sample {place} could not be read: {reason}. Remove it, with its target.")
-        if self.x_columns_ and "x" in (self.signal, self.velocity):
-            samples = all_with_columns(samples, self.x_columns_)
+        samples = all_with_columns(samples, wanted) if wanted else samples
         return graph_features(samples, self.fields_, sources=self.sources, **self._keywords())
 
     def fit(self, X: Any, y: Any = None) -> Self:

@@ -171,6 +171,6 @@ def _predictor(dataset: Dataset, folds: list[Fold]) -> Predictor:
     way = Counter(ways).most_common(1)[0][0]
     models = [fold.model for fold, each in zip(folds, ways, strict=True) if each == way]
     reading, first = way[0], dataset.graphs[0]
-    if not folds[0].config.data.path and "backbone" in first and "cutoff" in first:  # structures that the user read
-        reading = reading.model_copy(update={"cutoff": float(first.cutoff)})
+    if not folds[0].config.data.path and "contact_cutoff" in first:  # structures that the user read
+        reading = reading.model_copy(update={"cutoff": float(first.contact_cutoff)})
     return Predictor(dataset.level, dataset.target, models, reading, way[2])

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+import networkx as nx
 import numpy as np
 import pytest
 import torch
@@ -164,6 +165,15 @@ def test_a_statistic_of_each_graph_is_allowed():
     ref.assert_promise(dm.node_features(graphs, mine)[:12, 0], ref.features(A, ref.heat(A, rate=1 / 12)))
 
 
+@pytest.mark.parametrize("power", [-0.1, -0.2, -1 / 3, 0.3])
+def test_rounding_in_float32_is_not_taken_for_a_statistic_of_the_batch(power):
+    mine = field(lambda t, u, g: -g.laplacian(u) * g.batch.bincount()[g.batch, None] ** power)
+    graphs = [nx.path_graph(size) for size in range(1, 40)]
+    u = dm.solve(graphs, mine, torch.arange(780.0) % 3, times=1).u[0, -39:, 0]
+    exact = ref.heat(nx.to_numpy_array(graphs[-1]), times=[1], rate=39**power)[0] @ (np.arange(741, 780) % 3)
+    np.testing.assert_allclose(u, exact, atol=1e-3)
+
+
 @pytest.mark.parametrize("linear", [False, True])
 @pytest.mark.parametrize(
     ("rate", "integral"),
@@ -177,6 +187,11 @@ def test_a_pulse_after_a_calm_is_not_stepped_over(rate, integral, linear):
     ref.assert_promise(dm.node_features(DATA, mine)[:, 0], ref.features(A, ref.heat(A, times=integral)))
     with pytest.raises(dm.CheckError, match="step_size"):
         dm.node_features(DATA, mine, solver=dm.Solver(rtol=1e-5))
+
+
+def test_the_steps_of_a_field_that_reads_the_time_fit_a_low_step_limit():
+    h = dm.node_features(DATA, field(lambda t, u, g: -0.02 * t * g.laplacian(u)), solver=dm.Solver(max_steps=80))
+    ref.assert_promise(h[:, 0], ref.features(A, ref.heat(A, times=0.01 * ref.TIMES**2)))
 
 
 def test_a_field_that_ignores_the_time_takes_long_steps():

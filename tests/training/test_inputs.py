@@ -48,6 +48,7 @@ def test_columns_of_x_go_by_name_and_the_aromatic_flag_is_never_one():
     assert "aromatic" not in run.model.signals
     command("predict run m.smi -o p.csv")
     assert "by name" in command("predict run m.smi -o p.csv --set columns=[N,C]", 1)
+    command(f"predict run m.smi -o p.csv --set columns=[{','.join(run.model.signals)}]")
     backwards = dm.read_graphs("m.smi", columns=run.model.signals[::-1])
     collated = InMemoryDataset()
     collated.data, collated.slices = collated.collate(backwards)
@@ -129,6 +130,8 @@ def test_graphs_with_other_columns_are_refused_only_where_x_is_read():
             call()
     run = dm.run(quick(features={"signal": None}, training={"epochs": 1}), graphs=graphs)
     assert run.model.target.classes == ("cat", "dog")
+    replaced = [graph.update({"x": torch.ones(20, 3)}) for graph in graphs]
+    assert dm.node_features(replaced, signal="x").shape[1] == 3
 
 
 def test_the_transformer_finds_the_columns_that_it_was_fitted_on():
@@ -136,6 +139,8 @@ def test_the_transformer_finds_the_columns_that_it_was_fitted_on():
     transformer = dm.DymagTransformer(signal="x", times=1, hops=1, moments=1, orders=1).fit([graph])
     assert transformer.get_feature_names_out().tolist() == ["heat_age_t1_k1_m1_s1", "heat_income_t1_k1_m1_s1"]
     assert transformer.transform([backwards]).tolist() == transformer.transform([graph]).tolist()
+    pytest.importorskip("rdkit")
+    assert dm.DymagTransformer(times=1).fit([graph]).transform(["CCO"]).shape == (1, 60)
 
 
 def test_targets_go_by_name_and_none_is_also_a_column_of_x():
@@ -160,6 +165,7 @@ def test_weights_of_any_origin_can_be_the_target_and_are_then_no_input(form):
     config, dataset, items = loader.load(Config(data=data))
     np.testing.assert_allclose(np.sort(dataset.values[:, 0]), np.sort(table.weight), rtol=1e-6)
     assert items.graph(config.features).weights is None
+    assert not any("weight" in key for key in dm.read_graphs("headerless.txt", weight=None)[0].to_dict())
 
 
 def test_a_target_that_was_changed_after_reading_is_taken_or_refused():
@@ -218,7 +224,11 @@ def test_a_model_of_unweighted_graphs_ignores_weights():
 
 
 def test_a_users_own_attributes_are_not_taken_for_the_readers():
-    own = {"x_columns": ["a", "b"], "y_columns": ["y"], "cutoff": "low"}
+    own = {"x_columns": ["a", "b"], "y_columns": ["y"], "adj": torch.ones(2, 3).to_sparse()}
+    own["parts"] = [torch.ones(2, requires_grad=True)]
     graphs = [each.update({"x": torch.ones(each.num_nodes, 2), **own}) for each in rings_and_stars()]
     run = dm.run(quick(features={"signal": "x"}, training={"epochs": 1}), graphs=graphs)
-    assert run.predict(Batch.from_data_list(graphs)).tolist() == run.predict(graphs).tolist()
+    assert (
+        run.predict(Batch.from_data_list(graphs, exclude_keys=["adj", "parts"])).tolist()
+        == run.predict(graphs).tolist()
+    )

@@ -25,6 +25,7 @@ _END_FORMS = [
 ]
 WEIGHT_COLUMN = r"(edge ?)?weights?"
 IGNORED = "ignored_"  # before the name of a column of weights that are not used, which PyG would take for weights
+UNNAMED = f"{IGNORED}edge_weight"  # such weights where the file names no columns; only an edge target reads them
 GRAPH_COLUMN = r"graph( ?id)?"
 
 
@@ -99,7 +100,7 @@ def edge_attributes(
     edge = {}
     for name in others:
         if (table.has_header or name == default) and table.numeric_share(name) == 1:
-            key = f"{IGNORED}weight" if name == default else IGNORED * (name in table.named(WEIGHT_COLUMN)) + name
+            key = UNNAMED if name == default else IGNORED * (name in table.named(WEIGHT_COLUMN)) + name
             try:
                 edge[key] = table.numbers(name)
             except InputError:

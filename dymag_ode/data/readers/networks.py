@@ -13,7 +13,7 @@ import scipy.io
 import scipy.sparse as sp
 from torch_geometric.data import Data
 
-from dymag_ode.data.readers.edges import IGNORED, edge_attributes
+from dymag_ode.data.readers.edges import UNNAMED, edge_attributes
 from dymag_ode.data.readers.source import Source, network
 from dymag_ode.data.readers.table import Table
 from dymag_ode.data.readers.text import check_nodes, parsing
@@ -36,7 +36,7 @@ def read_mtx(text: str, path: Path, options: GraphOptions) -> Source:
     if not weighted:
         matrix.eliminate_zeros()
     ids = [str(node + 1) for node in range(rows)]
-    edge = {} if kind == "pattern" else {"edge_weight" if weighted else f"{IGNORED}weight": matrix.data}
+    edge = {} if kind == "pattern" else {"edge_weight" if weighted else UNNAMED: matrix.data}
     graph = network(ids, np.stack([matrix.row, matrix.col]), edge)
     return Source(path, "network", [path.name], [graph].copy, weight="matrix entries" if weighted else None)
 

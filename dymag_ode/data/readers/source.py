@@ -29,7 +29,6 @@ _RESERVED = {
     "y_mask",
     "x_columns",
     "y_columns",
-    "cutoff",
     "classes",
     "edge_names",
     "failure",

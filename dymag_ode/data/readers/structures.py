@@ -73,7 +73,7 @@ def _contact_graph(residues: list[tuple[str, Any, str]], cutoff: float, columns:
     bond = np.linalg.norm(backbone[1:, 0] - backbone[:-1, 2], axis=1)
     near = np.where(np.isnan(bond), np.linalg.norm(np.diff(alpha, axis=0), axis=1) < _CA_STEP, bond < _PEPTIDE_BOND)
     graph.linked = torch.from_numpy(np.append(near & (chains[1:] == chains[:-1]), False)[: len(ids)])
-    graph.cutoff, graph.failure = cutoff, ""
+    graph.contact_cutoff, graph.failure = cutoff, ""
     return graph
 
 
