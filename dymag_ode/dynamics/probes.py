@@ -30,7 +30,6 @@ def probe(field: ODEFunc, graph: Graph, end: float, columns: int, gradients: boo
     """
     if is_built_in(field) or not graph.num_nodes:
         return
-    columns = columns if field.mixes_columns else COLUMNS
     try:
         key = values_key(field), field.linear, field.mixes_columns, end, columns, gradients
     except TypeError:
@@ -70,7 +69,7 @@ def probe_batch(field: ODEFunc, graph: Graph, end: float, columns: int) -> None:
     sizes, hubs = np.diff(graph.ptr)[filled], np.maximum.reduceat(graph.pattern.counts, graph.ptr[filled])
     alone = np.union1d(spread(sizes, _ALONE), spread(np.where(hubs, hubs, hubs.max()), 2))
     mates = np.union1d(alone, spread(sizes, _MATES))
-    trial = _Trial(field, graph.select(filled[mates]), 0.37 * end, columns if field.mixes_columns else COLUMNS)
+    trial = _Trial(field, graph.select(filled[mates]), 0.37 * end, columns)
     trial.same_alone(np.searchsorted(mates, alone[hubs[alone] > 0]))
 
 
@@ -79,7 +78,7 @@ def reads_time(field: ODEFunc, graph: Graph, columns: int) -> bool:
     """Whether `rhs` uses `t`, which it does if it fails without one. Sampling times would miss a short pulse."""
     if is_built_in(field):
         return False
-    trial = _Trial(field, graph.representative(), None, columns if field.mixes_columns else COLUMNS)
+    trial = _Trial(field, graph.representative(), None, columns)
     try:
         trial.outputs(trial.inputs)
     except FieldError:
@@ -111,6 +110,7 @@ class _Trial:
         self.system = self._bind(graph)
         self.random = torch.Generator().manual_seed(0)
         nodes = len(graph.lam) if isinstance(graph, Spectrum) else graph.num_nodes
+        columns = columns if field.mixes_columns else COLUMNS
         # u0, v0 and a state, each [..., nodes, columns]. Most equations are defined between 0 and 1.
         u0, v0 = self._like(torch.empty(2, nodes, columns, dtype=torch.float64, device=graph.device))
         self.inputs = [u0, v0, self._like(self.system.unpack(self.system.initial_state(u0, v0)))]
@@ -161,7 +161,7 @@ class _Trial:
     def separate_columns(self) -> None:
         together = self.outputs(self.inputs)
         alone = self.outputs([each[..., -1:] for each in self.inputs])
-        if not _agree([each[..., -1:] for each in together], alone, _FLOAT32):
+        if not _agree([each[..., -1:] for each in together], alone):
             raise FieldError(
                 f"{self.name} mixes columns, or treats them differently, but each column is an independent source. "
                 "If its columns are feature channels, set mixes_columns = True and use dm.solve."

@@ -150,6 +150,11 @@ def test_a_mistake_is_named(override, message):
         dm.run(quick(), graphs=rings_and_stars(), overrides=[override])
 
 
+def test_a_given_split_is_refused_for_named_data_that_has_none():
+    with pytest.raises(dm.SettingError, match="has none"):
+        dm.run(tiny_study(training={"split": "given"}) | {"search": None})
+
+
 def test_ctrl_c_in_training_is_a_keyboard_interrupt_and_works_again(monkeypatch, tmp_path):
     def interrupted(*arguments):
         raise KeyboardInterrupt

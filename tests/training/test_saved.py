@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import dymag_ode as dm
+from dymag_ode.training.saved import checksum
 from tests.training.helpers import from_networkx
 
 SAVED = Path(__file__).parent / "saved_runs"
@@ -47,6 +48,16 @@ def test_a_changed_run_is_refused(tmp_path, file, change, message):
     folder = shutil.copytree(SAVED / "format1_frozen", tmp_path / "run")
     (folder / file).write_bytes(change((folder / file).read_bytes()))
     with pytest.raises(dm.DymagError, match=message):
+        dm.load(folder)
+
+
+def test_a_name_in_a_saved_run_is_never_imported_even_with_a_valid_checksum(tmp_path):
+    folder = shutil.copytree(SAVED / "format1_frozen", tmp_path / "run")
+    settings = json.loads((folder / "model.json").read_text().replace('"wave"', '"os.system"'))
+    del settings["sha256"]
+    settings["sha256"] = checksum(settings, (folder / "model.safetensors").read_bytes())
+    (folder / "model.json").write_text(json.dumps(settings))
+    with pytest.raises(dm.DymagError, match="Unknown dynamics"):
         dm.load(folder)
 
 
