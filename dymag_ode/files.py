@@ -44,7 +44,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
 @contextmanager
 def exclusive(lock: Path, refusal: str) -> Iterator[None]:
     """Hold a lock file for the block, or raise `refusal` at once. The system frees the lock of a killed process."""
-    from filelock import FileLock, Timeout  # it takes longer to import than the command's help does to run
+    from filelock import FileLock, Timeout  # the command's help imports this module, and needs no lock
 
     try:
         held = FileLock(lock).acquire(blocking=False)

@@ -6,7 +6,7 @@ from typing import Any
 
 from dymag_ode.data.readers.table import alike
 from dymag_ode.errors import InputError
-from dymag_ode.graph.inputs import headings, is_many
+from dymag_ode.graph.inputs import headings, is_many, present_headings
 
 
 def listed(graphs: Any) -> list[Any]:
@@ -15,8 +15,8 @@ def listed(graphs: Any) -> list[Any]:
 
 def column_names(graph: object, of: str = "x") -> tuple[str, ...]:
     """Empty if there are none, or if the attribute has changed its width since. A `Batch` has its first graph's."""
-    names = [name for text in headings(getattr(graph, "_store", {}), of)[:1] for name in text.split("\t")]
-    return tuple(names) if getattr(getattr(graph, of, None), "shape", ())[1:] == (len(names),) else ()
+    texts = present_headings(getattr(graph, "_store", {}), of)
+    return tuple(texts[0].split("\t")) if texts else ()
 
 
 def with_columns(graph: Any, wanted: Sequence[str], of: str = "x") -> Any:

@@ -141,7 +141,7 @@ class Engine:
         sizes, powers, errors = self.sources.sizes(), np.arange(1, self.options.moments + 1), []
         for block, *pair in zip(self._blocks(self._sampled), got, want, strict=True):
             shells, size = self._shells(block), sizes[block.members].astype(float)
-            h, exact = (shells.moments(u.flatten(1).index_select(1, shells.entries), len(powers)) for u in pair)
+            h, exact = (shells.snapshot_moments(u, len(powers)) for u in pair)
             floor = torch.from_numpy(np.where(size > 0, size, 1)[:, None, None, None] ** powers).to(exact)
             errors.append(((h - exact).abs() / (exact + floor * ABSOLUTE / RELATIVE)).nan_to_num(0).max().item())
         return max(errors)
@@ -180,7 +180,7 @@ class Engine:
             self._reserve(block, states)
             start, shells = sources.start(self.graph, block, self.device), self._shells(block)
             u, _, counts[id(block)] = checked or replace(direct, times=times).solve(system, start)
-            return shells.moments(u.flatten(1).index_select(1, shells.entries), self.options.moments)
+            return shells.snapshot_moments(u, self.options.moments)
 
         def jobs() -> Iterator[Callable[[], Tensor]]:
             graphs, hidden = None, []

@@ -51,6 +51,10 @@ class Shells(NamedTuple):
         size = u.abs().T.to(torch.float64, memory_format=torch.contiguous_format)
         return power_sums(self.pattern, size, count).unflatten(0, (-1, self.hops)).cumsum(1).transpose(1, 2)
 
+    def snapshot_moments(self, u: Tensor, count: int) -> Tensor:
+        """`moments`, from the block's whole snapshots `[T, nodes, columns]`."""
+        return self.moments(u.flatten(1).index_select(1, self.entries), count)
+
 
 def power_sums(groups: Pattern, values: Tensor, count: int, scale: Tensor | None = None) -> Tensor:
     """The sums of the powers 1..count of `values` `[items, ...]` over each group: `[groups, ..., count]`.

@@ -151,10 +151,10 @@ def headings(attributes: Mapping[str, Any], of: str) -> list[str]:
     return [text for text in texts if isinstance(text, str)]
 
 
-def _present_headings(attributes: Mapping[str, Any]) -> list[str]:
-    """Those of x, unless it has changed its width since."""
-    texts = headings(attributes, "x")
-    return [text for text in texts if getattr(attributes.get("x"), "shape", ())[1:] == (text.count("\t") + 1,)]
+def present_headings(attributes: Mapping[str, Any], of: str) -> list[str]:
+    """Those that still fit: the attribute may have changed its width since."""
+    texts = headings(attributes, of)
+    return [text for text in texts if getattr(attributes.get(of), "shape", ())[1:] == (text.count("\t") + 1,)]
 
 
 def _from_data(data: Any, options: GraphOptions) -> Arcs:
@@ -184,7 +184,7 @@ def _from_data(data: Any, options: GraphOptions) -> Arcs:
     sizes = _batch_sizes(data, attributes, num_nodes) if "batch" in attributes else [num_nodes]
     ids = attributes.get("node_id")  # as `read_graphs` keeps them
     labels = ids if isinstance(ids, list) and "batch" not in attributes and len(ids) == num_nodes else None
-    return Arcs(sizes, index, weight, lookup, lookup, device, labels, _present_headings(attributes))
+    return Arcs(sizes, index, weight, lookup, lookup, device, labels, present_headings(attributes, "x"))
 
 
 def _batch_sizes(data: Any, attributes: Mapping[str, Any], num_nodes: int) -> list[int]:

@@ -20,11 +20,11 @@ Judge = Callable[[list[Tensor], list[Tensor]], float]
 
 @dataclass(frozen=True)
 class Attempt(Generic[Result]):
-    """What one scheme gave. `error` is None if it was not checked, and `derived_error` is a `Judge`'s."""
+    """What one scheme gave. `error` is None if it was not checked, and `derived_error` asks a `Judge`."""
 
     result: Result
     error: float | None
-    derived_error: float = 0.0
+    derived_error: Callable[[], float] = lambda: 0.0
 
 
 def distance(starts: Iterable[Start], got: list[Tensor], want: list[Tensor]) -> float:
@@ -47,7 +47,7 @@ def tightened(
             passes = found.error is None or found.error <= check
         else:  # other sources than the sampled ones may be worse, so the loosest needs a margin
             allowed = check / 10 if each is schemes[0] else check
-            passes = found.error is None or (found.error <= allowed and found.derived_error <= max(check, CHECK))
+            passes = found.error is None or (found.error <= allowed and found.derived_error() <= max(check, CHECK))
         if passes:
             return found
     remedy = "Take a smaller step_size" if scheme.is_fixed else "Tighten rtol and atol"

@@ -205,7 +205,8 @@ class Request:
                 want = self._tighter(scheme.reference(1e-7))
         direct.checked = got[0] if len(got) == 1 and not self.gradients else None
         snapshots = [each.u for each in got]
-        return Attempt(direct, self._distance(snapshots, want), self.judge(snapshots, want) if self.judge else 0.0)
+        error = self._distance(snapshots, want)
+        return Attempt(direct, error, partial(self.judge, snapshots, want)) if self.judge else Attempt(direct, error)
 
     def _applied(self, polynomial: Polynomial, graph: Graph, start: Start) -> Tensor:
         return polynomial.evolve(graph, start, self.device, torch.float64)

@@ -23,9 +23,8 @@ from dymag_ode.integrate.stages import largest_ratio, weighted_sum
 
 # Times that differ by less than this share of a step are the same time.
 SLACK = 1e-9
-_SAFETY, _GROWTH, _SHRINKAGE = torch.tensor(
-    [0.9, 10.0, 0.2], dtype=torch.float64, device="cpu"
-)  # torchdiffeq's defaults
+# torchdiffeq's defaults
+_SAFETY, _GROWTH, _SHRINKAGE = torch.tensor([0.9, 10.0, 0.2], dtype=torch.float64, device="cpu")
 
 
 class Step(NamedTuple):

@@ -113,9 +113,12 @@ class FeatureConfig(FeatureOptions):
     def fields(self) -> tuple[DynamicsConfig, ...]:
         return self.dynamics.root if isinstance(self.dynamics, SeveralDynamics) else (self.dynamics,)
 
+    def plug_ins(self) -> list[str]:
+        return [each.name for each in self.fields() if each.name not in BUILT_IN]
+
     def code(self) -> dict[str, str]:
         """A digest of each plug-in's code. A change to it makes stored results stale."""
-        return {each.name: code_digest(field_class(each.name)) for each in self.fields() if each.name not in BUILT_IN}
+        return {name: code_digest(field_class(name)) for name in self.plug_ins()}
 
     def key(self) -> str:
         """Equal for two configs that ask for the same features."""

@@ -70,7 +70,7 @@ class Model(nn.Module, ABC):
         """After training: whether a plug-in asked for x, and whether every graph had weights, or none had."""
         graph, solves = items.graph(self.features), "dynamics" in self.config.reads
         needs = {
-            "x": solves and self.features.code() and "x" in graph.node.loaded,
+            "x": solves and self.features.plug_ins() and "x" in graph.node.loaded,
             "weights": (solves or self.config.name in ("gcn", "graph_net")) and graph.is_weighted_throughout,
             "no weights": graph.weights is None,
         }

@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 from dymag_ode.cli import main
 
 
-def command(line, status=0):
-    result = CliRunner().invoke(main, line.split(), catch_exceptions=False)
+def command(line, *more, status=0):
+    result = CliRunner().invoke(main, [*line.split(), *more], catch_exceptions=False)
     assert result.exit_code == status, result.output
     return result.output
 

@@ -45,7 +45,7 @@ def test_a_full_disk_is_one_message_and_keeps_the_folds(monkeypatch):
 
     Path("c.yaml").write_text(json.dumps(tiny_study() | {"search": None}))
     monkeypatch.setattr("dymag_ode.training.output.write_csv", full)
-    assert "no room" in (printed := command("run c.yaml", 1))
+    assert "no room" in (printed := command("run c.yaml", status=1))
     assert len(list(Path(printed.split()[-1]).glob(".folds/*/*/fold.json"))) == 2
 
 
@@ -57,11 +57,11 @@ def test_a_study_refuses_a_changed_plug_in_another_studys_folder_and_a_damaged_d
     line = "tune c.yaml --plugin f.py --trials 1 --storage sqlite:///s.db"
     command(f"{line} --out a --name a")
     command(f"{line} --out b --name b")
-    assert "another study" in command(f"{line} --out a --name b", 1)
+    assert "another study" in command(f"{line} --out a --name b", status=1)
     Path("f.py").write_text(source.replace("-u", "-2 * u"))
-    assert "the code of the field edited" in command(f"{line} --out a --name a", 1)
+    assert "the code of the field edited" in command(f"{line} --out a --name a", status=1)
     Path("s.db").write_bytes(Path("s.db").read_bytes().replace(b"COMPLETE", b"COMPLETF"))
-    assert "damaged" in command(f"{line} --out a --name a", 1)
+    assert "damaged" in command(f"{line} --out a --name a", status=1)
 
 
 def _as_adj_t(graph):
@@ -112,10 +112,10 @@ def test_no_output_replaces_a_runs_own_file_or_is_read_back_as_an_input():
     Path("graphs").mkdir()
     Path("graphs/a.csv").write_text("source,target\n1,2\n2,3\n")
     for line in ("predict run", "featurize"):
-        assert "belongs to a run" in command(f"{line} graphs -o run/predictions.csv", 1)
+        assert "belongs to a run" in command(f"{line} graphs -o run/predictions.csv", status=1)
     for line in ("explain run", "plot"):
-        assert "belongs to a run" in command(f"{line} graphs -o ./run/predictions.png", 1)
-    assert "is a file" in command("plot graphs -o graphs/a.csv/b.png", 1)
+        assert "belongs to a run" in command(f"{line} graphs -o ./run/predictions.png", status=1)
+    assert "is a file" in command("plot graphs -o graphs/a.csv/b.png", status=1)
     Path("run").rename("graphs/run")
     for _ in range(2):
         assert "1 row of" in command("featurize graphs -o graphs/features.csv")

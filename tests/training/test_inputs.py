@@ -47,7 +47,7 @@ def test_columns_of_x_go_by_name_and_the_aromatic_flag_is_never_one():
     run = dm.run(config, graphs=graphs, out="run")
     assert "aromatic" not in run.model.signals
     command("predict run m.smi -o p.csv")
-    assert "by name" in command("predict run m.smi -o p.csv --set columns=[N,C]", 1)
+    assert "by name" in command("predict run m.smi -o p.csv --set columns=[N,C]", status=1)
     command(f"predict run m.smi -o p.csv --set columns=[{','.join(run.model.signals)}]")
     backwards = dm.read_graphs("m.smi", columns=run.model.signals[::-1])
     collated = InMemoryDataset()
@@ -91,7 +91,7 @@ def test_predict_takes_the_settings_that_its_messages_name():
     graphs = [each.update({"edge_weight": torch.full((each.num_edges,), 2.0)}) for each in rings_and_stars()]
     dm.run(quick(training={"epochs": 2}), graphs=graphs, out="run")
     Path("uneven.csv").write_text("source,target,weight\na,b,1\nb,a,2\n")
-    assert "--set symmetrize=" in command("predict run uneven.csv -o p.csv", 1)
+    assert "--set symmetrize=" in command("predict run uneven.csv -o p.csv", status=1)
     command("predict run uneven.csv -o p.csv --set symmetrize=mean")
     command("explain run uneven.csv --set weight=null")
 
@@ -206,7 +206,7 @@ def test_a_model_of_weighted_graphs_refuses_graphs_without_weights():
     run = dm.run(quick(training={"epochs": 2}), graphs=graph.update({"y": torch.arange(34.0)}), out="run")
     with pytest.raises(dm.InputError, match="no weights"):
         dm.load("run").predict([graph, *dm.read_graphs("renamed.csv")])
-    assert "--set weight=" in command("predict run renamed.csv -o p.csv", 1)
+    assert "--set weight=" in command("predict run renamed.csv -o p.csv", status=1)
     command("predict run renamed.csv -o p.csv --set weight=null")
     command("predict run renamed.csv -o p.csv --set weight=strength")
     np.testing.assert_allclose(pd.read_csv("p.csv")["predicted y"], run.predict(graph), rtol=1e-5)

@@ -1,23 +1,16 @@
 import networkx as nx
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
-from dymag_ode.cli import main
 from dymag_ode.data.export import blocks
+from tests.training import helpers
 
 
 @pytest.fixture
 def command(tmp_path, monkeypatch):
     """Run the command line in an empty folder, and return what it printed."""
     monkeypatch.chdir(tmp_path)
-
-    def command(line, *more, status=0):
-        result = CliRunner().invoke(main, [*line.split(), *more], catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        return result.output
-
-    return command
+    return helpers.command
 
 
 @pytest.fixture
