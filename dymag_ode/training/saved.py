@@ -155,7 +155,7 @@ def load(run: str | PathLike[str]) -> Predictor:
             for each in settings["models"]
         ]
         for model, each in zip(models, settings["models"], strict=True):
-            model.needs = tuple(each.get("needs", ()))
+            model.needs = tuple(each["needs"])
         nn.ModuleList(models).load_state_dict(safetensors.torch.load(weights))
         return Predictor(level, target, models, ReadOptions(**settings["reading"]), tuple(settings["signals"]))
     except DymagError:
