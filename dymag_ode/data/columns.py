@@ -33,7 +33,8 @@ def with_columns(graph: Any, wanted: Sequence[str], of: str = "x") -> Any:
         free = [each for each in names if each == name or each not in wanted]
         if len(found := alike(name, free)) != 1:
             raise InputError(
-                f"The model needs the column {name!r} of {of}, but a graph has {names!s:.200}. Read it again."
+                f"The model needs the column {name!r} of {of}, but a graph has {names!s:.200}. "
+                "Read it again with the model's columns in `columns`."
             )
         places.append(names.index(found[0]))
     columns = {key: graph[key][:, places] for key in (of, f"{of}_mask") if key in graph}

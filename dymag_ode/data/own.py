@@ -8,15 +8,13 @@ from typing import Any
 import numpy as np
 
 from dymag_ode.data.dataset import Dataset, item_ids, unlabelled
+from dymag_ode.data.leaks import FEW_VALUES
 from dymag_ode.data.options import ReadOptions
 from dymag_ode.data.read import Reader, failures
 from dymag_ode.data.splits import given_splits
 from dymag_ode.data.target import Task, encode_target
 from dymag_ode.errors import InputError, SettingError
 from dymag_ode.graph.options import GraphOptions
-
-# Whole numbers that take no more values than this may be classes or counts, and only the user knows which.
-FEW_VALUES = 20
 
 
 def may_be_classes(values: np.ndarray) -> bool:
@@ -35,10 +33,18 @@ def require_task(values: np.ndarray, names: Sequence[str], task: Task | None) ->
 
 
 def load_own(
-    path: Path, options: ReadOptions, graph_options: GraphOptions, task: Task | None = None, needs_target: bool = True
+    path: Path,
+    options: ReadOptions,
+    graph_options: GraphOptions,
+    task: Task | None = None,
+    needs_target: bool = True,
+    every_column: bool = False,
 ) -> Dataset:
-    """A graph that could not be read keeps its row, with its target masked."""
-    reader = Reader(path, options, graph_options)
+    """A graph that could not be read keeps its row, with its target masked.
+
+    With `every_column`, x keeps the columns that `Reader` would withhold, as in a study of format 1.
+    """
+    reader = Reader(path, options, graph_options, every_column=every_column)
     labels = reader.labels
     given = given_splits(labels.split, str(options.split)) if labels and labels.split is not None else ()
     if not needs_target:

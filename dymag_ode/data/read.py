@@ -4,7 +4,7 @@ import gc
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from os import PathLike
@@ -21,10 +21,11 @@ from dymag_ode.data.options import ReadOptions
 from dymag_ode.data.readers import joins
 from dymag_ode.data.readers.edges import UNNAMED
 from dymag_ode.data.readers.formats import input_files, read_source
-from dymag_ode.data.readers.labels import read_labels
+from dymag_ode.data.readers.labels import Labels, read_labels
 from dymag_ode.data.readers.source import Build, floats, node_ids
 from dymag_ode.data.readers.table import Table
 from dymag_ode.data.summary import Summary
+from dymag_ode.data.withheld import leaking_columns, left_out_note, withhold
 from dymag_ode.errors import InputError, SettingError, suggest
 from dymag_ode.graph.convert import as_graph
 from dymag_ode.graph.graph import Graph
@@ -103,6 +104,8 @@ class Reader:
     """An opened file or folder: all of its graphs at once, or chunk after chunk.
 
     With `labelled=False`, as for new data, the target and the split are not looked for, but still stay out of x.
+    Unless `columns` names them, so do row numbers, a drawing's columns and copies of the target: `withheld` lists
+    those. With `every_column` they stay in x.
     """
 
     def __init__(
@@ -111,6 +114,7 @@ class Reader:
         options: ReadOptions | None = None,
         graph_options: GraphOptions | None = None,
         labelled: bool = True,
+        every_column: bool = False,
     ) -> None:
         if not isinstance(path, str | PathLike):
             raise SettingError(f"The path must be a file or a folder, not {path!r:.80}.")
@@ -128,6 +132,13 @@ class Reader:
         options = self.options.model_copy(update={"target": self.options.target or source.target})
         are_classes = bool(source.target) and options.target == ("label",) and not options.graphs
         self.labels = read_labels(tables, options, are_classes) if labelled else None
+        self.withheld: tuple[str, ...] = ()
+        if self.signals and self._has_own_columns(tables["node"]) and not (every_column or options.columns):
+            labels = self.labels
+            if not labelled:
+                with suppress(InputError):  # new data need not have its target
+                    labels = read_labels(tables, options.model_copy(update={"split": None}), are_classes)
+            self._withhold(next(iter(tables["node"]), None), labels)
         if self.signals:
             source.notes.append(
                 f"x has {len(self.signals):,} column{'s' * (len(self.signals) > 1)}: {_some(self.signals)}."
@@ -162,6 +173,17 @@ class Reader:
             return []
         self.signals = joins.add_signals(graphs, table, options, source.notes, bool(options.nodes)) or self.signals
         return [table]
+
+    def _has_own_columns(self, node_tables: list[Table]) -> bool:
+        """Whether x holds the user's columns, and not those that we make for atoms and residues."""
+        return self.source.kind == "network" or bool(node_tables and self.signals is not self.source.signals)
+
+    def _withhold(self, table: Table | None, labels: Labels | None) -> None:
+        assert self.built is not None
+        if reasons := leaking_columns(self.built, self.signals, table, labels, not self.options.nodes):
+            self.withheld = tuple(reasons)
+            self.signals = withhold(self.built, self.signals, self.withheld)
+            self.source.notes.append(left_out_note(reasons))
 
     def files(self) -> list[Path]:
         """Every file that is read."""

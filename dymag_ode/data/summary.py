@@ -33,6 +33,7 @@ class Summary:
             f"Read {self.path}: {graphs:,} graph{'s' * (graphs != 1)}, {self.counts['nodes']:,} nodes, "
             f"{self.edges:,} {kind} edges; weights: {self.weight or 'none'}.",
             *self.notes[:_SHOWN],
+            *self.notes[_SHOWN:][-3:],  # the last are about x and y
         ]
         if changes := [text.format(self.counts[name]) for name, text in _CLEANING.items() if self.counts[name]]:
             lines.append(f"{', '.join(changes).capitalize()}.")

@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 from torch_geometric.data import Data
 
+from dymag_ode.data.leaks import is_row_number
 from dymag_ode.data.options import ReadOptions
 from dymag_ode.data.readers.delimited import name_columns, read_table
 from dymag_ode.data.readers.edges import GRAPH_COLUMN
@@ -43,7 +44,8 @@ def _id_column(table: Table, options: ReadOptions, known: pd.Index, taken: list[
         names = [table.column(options.id, "id")]
     else:
         free = [name for name in table.names if name not in (*taken, *map(table.find, options.target))]
-        names = id_columns(free) + table.named("label") * ("label" in map(plain, free)) or free[:1]
+        names = id_columns(free) + table.named("label") * ("label" in map(plain, free))
+        names = names or _unnamed_ids(table, free, known)
     matches = [match_keys(table.cells[name]).isin(known).sum() for name in names]
     if not any(matches):
         given = f"its column {names[0]!r} has {table.cells[names[0]].head(3).tolist()}" if names else "it has no ids"
@@ -52,6 +54,22 @@ def _id_column(table: Table, options: ReadOptions, known: pd.Index, taken: list[
             "7. Set `id` to the column that holds them."
         )
     return names[int(np.argmax(matches))]
+
+
+def _unnamed_ids(table: Table, free: list[str], known: pd.Index) -> list[str]:
+    """The first column. If that may only number the rows, another that matches the ids better takes its place."""
+    if not free or not is_row_number(table, free[0]):
+        return free[:1]
+    first = table.cells[free[0]]
+    others = [name for name in free[1:] if table.cells[name].is_unique and not is_row_number(table, name)]
+    matches = {name: match_keys(table.cells[name]).isin(known).sum() for name in (*others, free[0])}
+    best = max(matches, key=matches.__getitem__)
+    if matches[best] == matches[free[0]] > 0 and not table.cells[best].equals(first):
+        raise InputError(
+            f"{table.path} starts with what may be row numbers, and both they and the column {best!r} match the ids. "
+            f"Set `id` to {best!r}, or to {table.names.index(free[0]) + 1} if that first column holds the ids."
+        )
+    return [best if matches[best] else free[0]]
 
 
 def _aligned(table: Table, name: str, keys: pd.Index, wanted: pd.Index) -> Table:

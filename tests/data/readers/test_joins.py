@@ -64,3 +64,19 @@ def test_a_class_is_one_however_it_is_typed(read, write):
     nodes = write("nodes.csv", "id,drink\n" + "".join(f"{node},{name}\n" for node, name in enumerate(typed)))
     (graph,) = read("source,target\n0,1\n", nodes=nodes, target="drink")
     assert (graph.classes, graph.y.tolist()) == (("café", "tea"), [0] * 6 + [1])
+
+
+def test_row_numbers_are_not_taken_for_ids(read, write):
+    edges, table = (
+        "source,target\n0,1\n1,2\n2,3\n",
+        write("nodes.csv", ",account,age\n0,3,31\n1,2,28\n2,1,52\n3,0,40\n"),
+    )
+    with pytest.raises(dm.InputError, match=r"row numbers.*`id` to 'account'"):
+        read(edges, nodes=table)
+    assert read(edges, nodes=table, id="account")[0].x.tolist() == [[40], [52], [28], [31]]
+    table = write("nodes.csv", ",account,age\n0,3,31\n1,2,28\n2,1,52\n")
+    assert read("source,target\n1,2\n2,3\n", nodes=table)[0].x.tolist() == [[52], [28], [31]]
+
+
+def test_a_first_column_without_a_name_may_hold_the_ids(read, write):
+    assert read("source,target\n0,1\n", nodes=write("nodes.csv", ",age\n1,31\n0,28\n"))[0].x.tolist() == [[28], [31]]
