@@ -2,7 +2,9 @@
 
 import io
 import re
-from contextlib import redirect_stderr
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stderr
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,17 +15,15 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 from torch_geometric.data import InMemoryDataset
 from torch_geometric.datasets import Planetoid, TUDataset
-from torch_geometric.io import read_planetoid_data, read_tu_data
+from torch_geometric.io import fs, read_planetoid_data, read_tu_data
 
 from dymag_ode.data.dataset import Dataset, Split
 from dymag_ode.data.generated import GENERATED
 from dymag_ode.data.labelled import labelled_graphs
+from dymag_ode.data.planetoid import PLANETOID, planetoid_files, require_published
 from dymag_ode.data.splits import read_folds
 from dymag_ode.data.target import Task
 from dymag_ode.errors import InputError, SettingError, suggest
-
-PLANETOID = ("Cora", "CiteSeer", "PubMed")
-_PLANETOID_PARTS = ("x", "tx", "allx", "y", "ty", "ally", "graph", "test.index")
 
 
 def load_named(name: str, root: Path | None = None, task: Task | None = None) -> Dataset:
@@ -36,7 +36,7 @@ def load_named(name: str, root: Path | None = None, task: Task | None = None) ->
     known = [*(raw.parent.name for each in roots for raw in each.glob("tu/*/raw")), *PLANETOID]
     name = next((each for each in known if each.lower() == name.lower()), name)
     if name in PLANETOID:
-        place, files = Path("planetoid", name, "raw"), [f"ind.{name.lower()}.{part}" for part in _PLANETOID_PARTS]
+        place, files = Path("planetoid", name, "raw"), planetoid_files(name)
     else:
         place, files = Path("tu", name, "raw"), [f"{name}_A.txt", f"{name}_graph_indicator.txt"]
 
@@ -45,6 +45,8 @@ def load_named(name: str, root: Path | None = None, task: Task | None = None) ->
         folder = roots[-1] / place
         try:
             _download(name, folder)
+        except InputError:
+            raise
         except Exception as error:  # fsspec, aiohttp and zipfile each have their own
             source = Planetoid.url if name in PLANETOID else f"{TUDataset.url}/{name}.zip"
             hint = "" if name in known else f" If the name is wrong: {_nearest(name, [*known, *GENERATED])}"
@@ -68,14 +70,36 @@ def _download(name: str, folder: Path) -> None:
     home = folder.parent
     home.mkdir(parents=True, exist_ok=True)
     with FileLock(home / ".lock"), TemporaryDirectory(dir=home) as draft, redirect_stderr(io.StringIO()):
-        if not folder.exists():
-            Path((Planetoid if name in PLANETOID else TUDataset)(draft, name).raw_dir).rename(folder)
+        if folder.exists():
+            return
+        with TemporaryDirectory() as plain:
+            if name in PLANETOID:  # PyG's own class would open the pickles at once
+                raw = Path(plain)
+                for file in planetoid_files(name):
+                    fs.cp(f"{Planetoid.url}/{file}", plain, log=False)
+                require_published(raw, name)
+            else:
+                raw = Path(TUDataset(plain, name).raw_dir)
+            shutil.copytree(raw, Path(draft, "raw")).rename(folder)
+
+
+@contextmanager
+def _plain_folder(files: Iterable[Path]) -> Iterator[str]:
+    """A folder with copies of the files. PyG takes a path for a pattern, and finds nothing if it holds a `[`."""
+    with TemporaryDirectory() as folder:
+        for file in files:
+            shutil.copyfile(file, Path(folder, file.name))
+        yield folder
 
 
 def _read_planetoid(folder: Path, name: str, task: Task | None) -> Dataset:
     try:
-        graph = read_planetoid_data(str(folder), name)
-    except Exception as error:  # the files are pickles, which fail in every way
+        with _plain_folder(folder / file for file in planetoid_files(name)) as copies:
+            require_published(Path(copies), name)
+            graph = read_planetoid_data(copies, name)
+    except InputError as error:
+        raise InputError(f"{folder}: {error}") from None
+    except (ValueError, IndexError, RuntimeError) as error:  # from the list of test nodes
         raise InputError(f"The files of {name} in {folder} are damaged ({error!r}). Fetch them again.") from error
     public = Split(*(np.flatnonzero(graph[f"{part}_mask"].numpy()) for part in ("train", "val", "test")))
     return replace(labelled_graphs(graph, name, task), given=[public])
@@ -84,7 +108,12 @@ def _read_planetoid(folder: Path, name: str, task: Task | None) -> Dataset:
 def _read_tu(folder: Path, name: str, task: Task | None) -> Dataset:
     """With the files' own labels and ids, as `read_graphs` gives them. PyG numbers both from 0."""
     graphs, labels = InMemoryDataset(), folder / f"{name}_graph_labels.txt"
-    data, graphs.slices, _ = read_tu_data(str(folder), name)
+    with _plain_folder(folder.glob(f"{name}_*.txt")) as copies:
+        data, slices, _ = read_tu_data(copies, name)
+    count = len(slices["x"]) - 1 if "x" in slices else len(data._num_nodes)
+    for key in slices.keys() & {"edge_index", "edge_attr"}:  # PyG's stop at the last graph that has an edge
+        slices[key] = torch.cat([slices[key], slices[key][-1].repeat(count + 1 - len(slices[key]))])
+    graphs.slices = slices
     if labels.is_file() and not data.y.is_floating_point():
         data.y = torch.from_numpy(np.loadtxt(labels, int, delimiter=",")).view_as(data.y)
     graphs.data = data

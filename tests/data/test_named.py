@@ -1,9 +1,11 @@
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from torch_geometric.data import Data
 from torch_geometric.datasets import TUDataset
 
 import dymag_ode as dm
@@ -20,7 +22,7 @@ def offline(tmp_path, monkeypatch):
 
     monkeypatch.setattr(named, "user_cache_path", lambda name: tmp_path / "cache")
     monkeypatch.setattr(named.TUDataset, "download", refuse)
-    monkeypatch.setattr(named.Planetoid, "download", refuse)
+    monkeypatch.setattr(named.Planetoid, "url", (tmp_path / "server").as_uri())
 
 
 def test_a_tu_data_set_keeps_the_labels_and_ids_of_its_files(tmp_path):
@@ -84,3 +86,37 @@ def test_generated_graphs_have_the_stated_densities():
         block = np.arange(100) * count // 100
         inside, pairs = np.equal(*block[graph.edge_index]).sum(), (np.bincount(block) ** 2).sum()
         assert 0.42 < inside / (pairs - 100) < 0.96 and 0.01 < (graph.num_edges - inside) / (10_000 - pairs) < 0.12
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_edgeless_graphs_at_the_end_stay_under_a_root_with_brackets(tmp_path, labelled):
+    lone = Data(edge_index=torch.empty(2, 0, dtype=torch.long), num_nodes=2, y=torch.tensor([1]))
+    graphs, root = [*rings_and_stars(4), lone, lone], tmp_path / "data [2024]"
+    raw = write_tu(root, "SHAPES", graphs)
+    if labelled:
+        np.savetxt(raw / "SHAPES_node_labels.txt", np.arange(sum(each.num_nodes for each in graphs)) % 2, "%d")
+    dataset = named.load_named("SHAPES", root)
+    assert [(each.num_nodes, each.num_edges) for each in dataset.graphs][3:] == [
+        (each.num_nodes, each.num_edges) for each in graphs[3:]
+    ]
+    assert dataset.values[:, 0].tolist() == [int(each.y) for each in graphs]
+
+
+class Touch:
+    """Makes a file when it is unpickled."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+@pytest.mark.parametrize("place", ["planetoid/PubMed/raw", "server"])
+def test_a_pickle_that_is_not_the_published_one_is_never_opened(tmp_path, place):
+    (folder := tmp_path / place).mkdir(parents=True)
+    for part in ("x", "tx", "allx", "y", "ty", "ally", "graph", "test.index"):
+        (folder / f"ind.pubmed.{part}").write_bytes(pickle.dumps(Touch(tmp_path / "opened")))
+    with pytest.raises(dm.InputError, match=r"ind\.pubmed\.x does not have the checksum"):
+        named.load_named("PubMed", tmp_path)
+    assert not (tmp_path / "opened").exists() and not list((tmp_path / "cache").rglob("ind.*"))
