@@ -1,5 +1,6 @@
 """PDB and mmCIF files as residue contact graphs, through gemmi."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ from scipy.spatial import KDTree
 from torch_geometric.data import Data
 
 from dymag_ode.data.options import ReadOptions
+from dymag_ode.data.readers.chains import split_repeated_chains
 from dymag_ode.data.readers.source import Source, network
 from dymag_ode.data.readers.text import parsing, read_text
 from dymag_ode.errors import InputError, LimitError, import_extra, suggest
@@ -19,6 +21,11 @@ RESIDUE_COLUMNS = (*"ACDEFGHIKLMNPQRSTVWY", "X")
 _BACKBONE = ("N", "CA", "C")
 _PEPTIDE_BOND = 2.0  # Å from C to the next N, at most
 _CA_STEP = 4.3  # the same between Cα atoms, where the file has no others
+# Amber's and CHARMM's names for protonation states and disulfides.
+_RENAMED = {
+    **dict.fromkeys(("HID", "HIE", "HIP", "HSD", "HSE", "HSP"), "HIS"),
+    **{"CYX": "CYS", "CYM": "CYS", "ASH": "ASP", "GLH": "GLU", "LYN": "LYS", "ARN": "ARG"},
+}
 
 
 def _amino_acids(gemmi: Any, model: Any) -> list[tuple[str, Any, str]]:
@@ -26,19 +33,20 @@ def _amino_acids(gemmi: Any, model: Any) -> list[tuple[str, Any, str]]:
     found = []
     for chain in model:
         for residue in chain:
-            info = gemmi.find_tabulated_residue(residue.name)
+            # As HETATM, some of those names stand for other compounds.
+            name = residue.name if residue.het_flag == "H" else _RENAMED.get(residue.name, residue.name)
+            info = gemmi.find_tabulated_residue(name)
             alpha = residue.find_atom("CA", "*")
             known = info is not None and info.is_amino_acid()
-            # Force fields rename residues (HIE, CYX), and some leave the element out, so that CA reads as calcium.
-            is_amino = alpha and (known or all(residue.find_atom(name, "*") for name in _BACKBONE))
+            # Force fields have names of their own, and some leave the element out, so that CA reads as calcium.
+            is_amino = alpha and (known or all(residue.find_atom(atom, "*") for atom in _BACKBONE))
             if is_amino and (residue.entity_type == gemmi.EntityType.Polymer or residue.het_flag != "H"):
                 letter = info.one_letter_code.upper() if known else "X"
                 found.append((chain.name, residue, letter if letter in RESIDUE_COLUMNS else "X"))
     return found
 
 
-def _residues(text: str, path: Path, is_cif: bool, options: ReadOptions) -> list[tuple[str, Any, str]]:
-    gemmi = import_extra("gemmi", "protein")
+def _structure(gemmi: Any, text: str, path: Path, is_cif: bool) -> Any:
     with parsing(path, "mmCIF" if is_cif else "PDB"):
         if is_cif:
             structure = gemmi.make_structure_from_block(gemmi.cif.read_string(text)[0])
@@ -46,15 +54,41 @@ def _residues(text: str, path: Path, is_cif: bool, options: ReadOptions) -> list
             structure = gemmi.read_pdb_string(text, max_line_length=78)  # old files number their lines past there
         structure.setup_entities()
         structure.remove_alternative_conformations()
+    return structure
+
+
+def _named_apart(pieces: list[list[tuple[str, Any, str]]]) -> list[tuple[str, Any, str]]:
+    """Chains that share a name go by their segments' names, or else are numbered, as A_1 and A_2."""
+    segments = [{chain: residue.segment for chain, residue, _ in reversed(piece)} for piece in pieces]
+    uses = Counter(name for each in segments for pair in each.items() for name in set(pair))
+    counts: Counter[str] = Counter()
+    residues = []
+    for piece, segment_of in zip(pieces, segments, strict=True):
+        counts.update(segment_of.keys())
+        for chain, residue, letter in piece:
+            names = [name for name in (chain, segment_of[chain]) if name and uses[name] == 1]
+            residues.append((names[0] if names else f"{chain}_{counts[chain]}", residue, letter))
+    return residues
+
+
+def _residues(text: str, path: Path, is_cif: bool, options: ReadOptions) -> list[tuple[str, Any, str]]:
+    gemmi = import_extra("gemmi", "protein")
+    structure = _structure(gemmi, text, path, is_cif)
     if len(structure) and options.model > len(structure):
         raise InputError(f"`model` is {options.model}, but {path} has {len(structure)}.")
     residues = _amino_acids(gemmi, structure[options.model - 1]) if len(structure) else []
+    in_file = [chain for chain, _, _ in residues]
+    if not is_cif and len(texts := split_repeated_chains(text, options.model)) > 1:
+        structures = [_structure(gemmi, each, path, is_cif) for each in texts]
+        pieces = [_amino_acids(gemmi, each[0]) for each in structures]
+        in_file, residues = [chain for piece in pieces for chain, _, _ in piece], _named_apart(pieces)
     if not residues:
         raise InputError(f"{path} has no amino acid with a Cα atom.")
-    chains = {chain for chain, _, _ in residues}
+    chains = {*in_file, *(chain for chain, _, _ in residues)}
     if absent := [chain for chain in options.chains if chain not in chains]:
         raise InputError(f"{path} has no protein chain {absent[0]!r}. {suggest(absent[0], chains)}")
-    return [each for each in residues if not options.chains or each[0] in options.chains]
+    wanted = set(options.chains) or chains
+    return [each for each, chain in zip(residues, in_file, strict=True) if each[0] in wanted or chain in wanted]
 
 
 def _contact_graph(residues: list[tuple[str, Any, str]], cutoff: float, columns: Sequence[str]) -> Data:

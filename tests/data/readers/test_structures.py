@@ -66,3 +66,28 @@ def test_a_run_on_structures_that_the_user_read_remembers_their_cutoff(read, tmp
     (graph,) = read("".join(atom("A", number, (3.8 * number, 0, 0)) for number in range(1, 21)), "p.pdb", cutoff=5)
     dm.run(quick(training={"epochs": 1}), graphs=graph.update({"y": graph.pos[:, 0]}), out=tmp_path / "run")
     assert dm.load(tmp_path / "run").reading.cutoff == 5
+
+
+def chain(name, residues, height, segment="", first=1):
+    lines = (atom(name, number, (3.8 * number, height, 0), each) for number, each in enumerate(residues.split(), first))
+    return "".join(f"{line[:72]}{segment:4}{line[76:]}" for line in lines)
+
+
+@pytest.mark.parametrize("between", ["TER\n", ""])
+@pytest.mark.parametrize("name", " A")
+def test_chains_that_share_a_name_are_all_read(read, name, between):
+    (graph,) = read(chain(name, "ALA HIE GLY", 0) + between + chain(name, "CYX LYS SER", 6) + "END\n", "p.pdb")
+    assert (graph.sequence, graph.linked.tolist()) == ("AHGCKS", [True, True, False] * 2)
+    assert graph.node_id == [f"{name.strip()}_{copy}:{number}" for copy in (1, 2) for number in (1, 2, 3)]
+
+
+def test_charmm_segments_are_chains_in_every_model(read):
+    def model(number):
+        segments = (
+            chain("P", "MET HSE HSD", 9 * place + number, f"PRO{end}", 5 - place) for place, end in enumerate("ABCD")
+        )
+        return f"MODEL     {number:4}\n{''.join(segments)}ENDMDL\n"
+
+    (graph,) = read(text := model(1) + model(2), "p.pdb", model=2, chains="P")
+    assert (graph.sequence, graph.pos[::3, 1].tolist()) == ("MHH" * 4, [2, 11, 20, 29])
+    assert read(text, "p.pdb", chains="PROB")[0].node_id == ["PROB:4", "PROB:5", "PROB:6"]
