@@ -13,23 +13,36 @@ import scipy.io
 import scipy.sparse as sp
 from torch_geometric.data import Data
 
+from dymag_ode.data.readers.dialects import GraphMLReader, standard_gml, standard_mtx
 from dymag_ode.data.readers.edges import UNNAMED, edge_attributes
 from dymag_ode.data.readers.source import Source, network
 from dymag_ode.data.readers.table import Table
 from dymag_ode.data.readers.text import check_nodes, parsing
-from dymag_ode.errors import InputError
+from dymag_ode.errors import InputError, LimitError
 from dymag_ode.graph.memory import require_memory
 from dymag_ode.graph.options import GraphOptions
+
+MAX_ISOLATED = 2_000_000  # nodes that a file declares, beyond those that its edges could mention
+
+
+def _check_declared(nodes: int, mentioned: int, path: Path) -> None:
+    """A few bytes can declare more nodes than fit in memory."""
+    if nodes - mentioned > MAX_ISOLATED:
+        raise LimitError(
+            f"{path} declares {nodes:,} nodes, but has edges for {mentioned:,} at most. The limit is "
+            f"{MAX_ISOLATED:,} nodes without an edge. Check the declared size, or save the edges as an edge list."
+        )
+    check_nodes(nodes, path)
 
 
 def read_mtx(text: str, path: Path, options: GraphOptions) -> Source:
     """Entry `[i, j]` is the arc i → j, and ids count from 1 as the file does."""
-    content = (text.strip() + "\n").encode()
     with parsing(path, "Matrix Market"):
+        content = standard_mtx(text)
         rows, columns, entries, _, kind, _ = scipy.io.mminfo(io.BytesIO(content))
         if rows != columns or kind == "complex":
             raise InputError(f"{path} is a {kind} {rows}×{columns} matrix, but a graph needs a real, square one.")
-        check_nodes(rows, path)
+        _check_declared(rows, 2 * min(entries, content.count(b"\n")), path)
         require_memory(32 * entries, f"The {entries:,} entries of {path}", "Check its size line.")
         matrix = sp.coo_array(scipy.io.mmread(io.BytesIO(content)))
     weighted = kind != "pattern" and options.weight is not None
@@ -76,7 +89,7 @@ def read_graphml(text: str, path: Path, options: GraphOptions) -> Source:
     # NetworkX finds no graph in a file without the namespace.
     text = re.sub(r"<graphml\s*>", '<graphml xmlns="http://graphml.graphdrawing.org/xmlns">', text.strip(), count=1)
     with parsing(path, "GraphML"):
-        graphs = list(nx.GraphMLReader()(string=text))
+        graphs = list(GraphMLReader()(string=text))
     if not graphs:
         raise InputError(f"{path} holds no GraphML <graph> element. Export it again.")
     return _from_networkx(graphs, path, options)
@@ -85,9 +98,7 @@ def read_graphml(text: str, path: Path, options: GraphOptions) -> Source:
 def read_gml(text: str, path: Path, options: GraphOptions) -> Source:
     """Nodes go by their labels if each has its own, and otherwise by their ids."""
     with parsing(path, "GML"):
-        # NetworkX refuses a repeated edge unless the file declares a multigraph.
-        declared = re.sub(r"(?m)^\s*multigraph\s+\d", "", text)
-        graph = nx.parse_gml(re.sub(r"(?m)^\s*graph\s*\[", "graph [ multigraph 1 ", declared, count=1), label=None)
+        graph = nx.parse_gml(standard_gml(text), label=None)
     labels = {node: str(label).strip() for node, label in graph.nodes(data="label", default="")}
     if len(set(labels.values()) - {""}) == len(graph):
         for record in graph.nodes.values():
@@ -114,13 +125,16 @@ def read_graph6(text: str, path: Path, options: GraphOptions) -> Source:
     lines = {
         place: line for place, row in enumerate(text.split("\n"), 1) if (line := re.sub(">>.*6<<", "", row).strip())
     }
-    graphs = []
+    nodes = 0
     for place, line in lines.items():
         with parsing(Path(f"{path}, line {place},"), "graph6"):
             if not re.fullmatch(":?[?-~]+", line):
                 raise ValueError("it holds a character outside ? to ~")
-            size, _ = nx.readwrite.graph6.data_to_n([byte - 63 for byte in line.lstrip(":").encode()[:8]])
-            check_nodes(size, path)
+            nodes += nx.readwrite.graph6.data_to_n([byte - 63 for byte in line.lstrip(":").encode()[:8]])[0]
+    _check_declared(nodes, 6 * len(text), path)  # a character holds six bits, and a node takes at least one
+    graphs = []
+    for place, line in lines.items():
+        with parsing(Path(f"{path}, line {place},"), "graph6"):
             graphs.append(_graph6(line.encode()))
     ids = [path.name] if len(graphs) == 1 else [str(place + 1) for place in range(len(graphs))]
     return Source(path, "network", ids, graphs.copy, lines=list(lines), is_clean=":" not in text)

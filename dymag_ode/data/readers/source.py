@@ -32,6 +32,7 @@ _RESERVED = {
     "classes",
     "edge_names",
     "failure",
+    "directed",
 }
 
 
