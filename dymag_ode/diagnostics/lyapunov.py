@@ -44,7 +44,7 @@ def running_exponent(
     """
     if not (isinstance(duration, Real) and 0 < duration < math.inf):
         raise SettingError(f"duration is {duration!r}, but it must be a positive time, such as {DURATION:g}.")
-    valid = as_graph(graph, GraphOptions(**options))
+    valid = as_graph(graph, GraphOptions(**options), follow_direction=True)
     if not valid.num_nodes:
         raise InputError("The graph has no nodes, so it has no Lyapunov exponent.")
     system = System.bind(as_field(dynamics), valid.to(torch.device("cpu"), torch.float64))

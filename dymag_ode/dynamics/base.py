@@ -47,7 +47,7 @@ class ODEFunc(nn.Module):
     def on(self, graph: Any, laplacian: str = "sym", **options: Any) -> "BoundField":
         """This field on one graph, as a new module for torchdiffeq or TorchDyn that shares its parameters.
 
-        Takes the graph keywords: `laplacian`, `weight`, `directed` and `symmetrize`.
+        Takes the graph keywords: `laplacian`, `weight`, `directed`, `symmetrize` and `self_loops`.
         """
         from dymag_ode.dynamics.bound import BoundField
 

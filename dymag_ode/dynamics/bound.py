@@ -5,8 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from dymag_ode.dynamics.base import ODEFunc
+from dymag_ode.dynamics.base import ODEFunc, is_built_in
 from dymag_ode.graph.convert import as_graph
+from dymag_ode.graph.derivatives import is_transformed
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.options import GraphOptions
 
@@ -22,16 +23,19 @@ class BoundField(nn.Module):
         self.field = field
         self._options = GraphOptions(**options)
         with torch.enable_grad():
-            validated = as_graph(graph, self._options)
+            validated = as_graph(graph, self._options, follow_direction=True)
         # Learned weights change between solves, and each backward pass frees what was derived from them.
         self._inputs = [graph] if validated.needs_gradient else [validated]
         self._views: dict[tuple[torch.device, torch.dtype], Graph] = {}
 
     def _view(self, device: torch.device, dtype: torch.dtype) -> Graph:
-        if (view := self._views.get((device, dtype))) is None:
-            view = as_graph(self._inputs[0], self._options).to(device, dtype)
-            if isinstance(self._inputs[0], Graph):
-                self._views[device, dtype] = view
+        is_reusable = isinstance(self._inputs[0], Graph) and not is_transformed()
+        if is_reusable and (device, dtype) in self._views:
+            return self._views[device, dtype]
+        view = as_graph(self._inputs[0], self._options, follow_direction=True).to(device, dtype)
+        view.is_seen_by_plug_in = not is_built_in(self.field)
+        if is_reusable:
+            self._views[device, dtype] = view
         return view
 
     def forward(self, t: Tensor, y: Tensor, args: Any = None) -> Tensor:

@@ -1,7 +1,6 @@
 """Trying a field's claims on random states, before the engine relies on them."""
 
 from collections.abc import Hashable
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -38,7 +37,7 @@ def probe(field: ODEFunc, graph: Graph, end: float, columns: int, gradients: boo
         return
     one = graph.representative()
     with torch.no_grad():
-        for t in (0.0, 0.37 * end, end):
+        for t in _times_to_try(end):
             trial = _Trial(field, one, t, columns)
             trial.same_answer_twice()
             if field.linear:
@@ -84,6 +83,21 @@ def reads_time(field: ODEFunc, graph: Graph, columns: int) -> bool:
     except FieldError:
         return True
     return False
+
+
+@torch.no_grad()
+def uses_pool(field: ODEFunc, graph: Graph, end: float) -> bool:
+    """Whether the field calls `graph.pool`, through which the components of one graph act on each other."""
+    if is_built_in(field) or field.linear:
+        return False
+    trial = _Trial(field, graph.representative(), 0.0, 1)
+    for trial.t in _times_to_try(end):
+        trial.outputs(trial.inputs)
+    return trial.system.graph.was_pooled
+
+
+def _times_to_try(end: float) -> tuple[float, ...]:
+    return 0.0, 0.37 * end, end
 
 
 def uses_velocity(field: ODEFunc, u0: Tensor) -> bool:
@@ -173,14 +187,14 @@ class _Trial:
         twice = [torch.cat([each, each], -2) for each in self.inputs]
         changed = [torch.cat([each, self._like(each)], -2) for each in self.inputs]
         try:
-            union = self._bind(_doubled(self.graph))
+            union = self._bind(_doubled(self.graph, as_two_graphs=self.system.graph.was_pooled))
             before, after = self.outputs(twice, union), self.outputs(changed, union)
         except FieldError:
             return  # its parameters fit this one graph, so the cross-check is all that can be asked of it
         if not _agree(_first(before, -2, nodes), _first(after, -2, nodes)):
             raise FieldError(
                 f"{self.name} mixes unconnected nodes, as a mean or a norm over all nodes does. Graphs are solved side "
-                "by side, so reach other nodes only through graph.laplacian, adjacency, aggregate or softmax."
+                "by side, so reach other nodes only through graph.laplacian, adjacency, aggregate, softmax or pool."
             )
 
     def same_alone(self, graphs: Index) -> None:
@@ -220,17 +234,9 @@ def _first(tensors: list[Tensor], axis: int, count: int = 1) -> list[Tensor]:
     return [each.narrow(axis, 0, count) for each in tensors]
 
 
-def _doubled(graph: Graph) -> Graph:
-    """Two copies of one graph, as the components of another."""
+def _doubled(graph: Graph, as_two_graphs: bool) -> Graph:
+    """Two copies of one graph, as a batch or as the components of one."""
     pattern, nodes, arcs = graph.pattern, graph.num_nodes, graph.num_arcs
-    return replace(
-        graph,
-        pattern=Pattern(
-            np.append(pattern.indptr, pattern.indptr[1:] + arcs), np.append(pattern.src, pattern.src + nodes)
-        ),
-        weights=None if graph.weights is None else graph.weights.repeat(2),
-        ptr=np.array([0, 2 * nodes]),
-        node=graph.node.select(np.tile(np.arange(nodes), 2)),
-        edge=graph.edge.select(np.tile(np.arange(arcs), 2)),
-        graph_ids=None,
-    )
+    both = Pattern(np.append(pattern.indptr, pattern.indptr[1:] + arcs), np.append(pattern.src, pattern.src + nodes))
+    ptr = np.array([0, nodes, 2 * nodes] if as_two_graphs else [0, 2 * nodes])
+    return graph.rebuilt(both, ptr, np.tile(np.arange(nodes), 2), np.tile(np.arange(arcs), 2))

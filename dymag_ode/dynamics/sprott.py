@@ -24,7 +24,7 @@ class Sprott(ODEFunc):
 
     The couplings a are the weights (`"weights"`), or the weights times a standard normal. `"structural"` hashes that
     normal from the seed and the colours of the arc's two ends, so it ignores node numbering. `"random"` draws it
-    for each arc, afresh in each graph, and so does not.
+    for each arc, afresh in each graph, and so does not. Self-loops play no part.
     """
 
     def __init__(self, damping: Number = 0.25, coupling: Coupling = "structural", seed: int = 0) -> None:
@@ -38,9 +38,10 @@ class Sprott(ODEFunc):
         self.seed: int = int(seed)
 
     def prepare(self, graph: Graph) -> dict[str, Tensor]:
-        if self.coupling == "weights":
-            return {"coupling": graph.weight}
-        return {"coupling": graph.weight * _normals(graph, self.coupling, self.seed).to(graph.weight)[:, None]}
+        factors = torch.from_numpy(graph.pattern.src != graph.pattern.dst)
+        if self.coupling != "weights":
+            factors = factors * _normals(graph, self.coupling, self.seed)
+        return {"coupling": graph.weight * factors[torch.from_numpy(graph.order.entries), None].to(graph.weight)}
 
     def rhs(self, t: Tensor, state: Tensor, graph: Graph) -> Tensor:
         return damped_tanh(graph.adjacency(state, graph.prepared["coupling"]), self.damping, state)
@@ -49,6 +50,7 @@ class Sprott(ODEFunc):
         """A sparse float64 matrix whose `[i, j]` is j's effect on i. Takes the graph keywords."""
         graph = as_graph(graph, GraphOptions(**options))
         index, values = torch.stack([graph.dst, graph.src]), self.prepare(graph)["coupling"][:, 0]
+        index, values = index[:, graph.src != graph.dst], values[graph.src != graph.dst]
         return torch.sparse_coo_tensor(index, values, (graph.num_nodes,) * 2, check_invariants=False).coalesce()
 
 
@@ -61,9 +63,10 @@ def _mix(bits: np.ndarray) -> np.ndarray:
 
 
 def _normals(graph: Graph, coupling: Coupling, seed: int) -> Tensor:
-    """A standard normal for each arc, `[arcs]`."""
+    """A standard normal for each arc, in the order of the graph's pattern."""
     src, dst = graph.pattern.src, graph.pattern.dst
-    live = (graph.weight[:, 0] != 0).cpu().numpy()  # a zero weight that is kept for its gradient changes no draw
+    # Neither a self-loop nor a zero weight that is kept for its gradient changes a draw.
+    live = (src != dst) & (graph.weights is None or graph.weights.detach().numpy() != 0)
     start = _mix(np.array([seed % 2**64], np.uint64))
     if coupling == "random":
         before = np.append(0, live.cumsum())

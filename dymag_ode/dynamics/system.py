@@ -39,6 +39,7 @@ class System:
     def bind(cls, field: ODEFunc, graph: Any) -> Self:
         """Place the field as the graph is placed, and prepare the graph, which must be this system's own view."""
         system = cls(placed(field, graph.device, graph.dtype), graph)
+        graph.is_seen_by_plug_in = not is_built_in(field)
         graph.prepared = call(system.field, "prepare", graph)
         if not isinstance(graph.prepared, dict):
             raise FieldError(f"{system.name}.prepare must return a dict of tensors, not {graph.prepared!r:.80}.")

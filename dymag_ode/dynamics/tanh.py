@@ -8,6 +8,7 @@ from numpy.polynomial import polynomial
 from torch import Tensor
 
 from dymag_ode.graph import simd
+from dymag_ode.graph.derivatives import is_transformed
 from dymag_ode.graph.simd import LANES, clamp, kernel, load, store
 
 
@@ -38,7 +39,7 @@ def _kernel(x: np.ndarray, u: np.ndarray, damping: float, limit: float, fraction
 def damped_tanh(x: Tensor, damping: float | Tensor, u: Tensor) -> Tensor:
     """tanh(x) − damping·u, for two tensors of one shape and dtype."""
     plain = isinstance(damping, Tensor) or x.requires_grad or u.requires_grad or not simd.use_kernels(x.device)
-    if plain or x.dtype not in _SETTINGS or u.dtype != x.dtype or x.numel() < LANES:
+    if plain or is_transformed() or x.dtype not in _SETTINGS or u.dtype != x.dtype or x.numel() < LANES:
         return torch.tanh(x) - damping * u
     out = np.empty_like(flat := x.numpy().ravel())
     _kernel(flat, u.numpy().ravel(), damping, *_SETTINGS[x.dtype], out)

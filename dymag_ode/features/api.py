@@ -12,6 +12,7 @@ from dymag_ode.features.results import pooled, stacked
 from dymag_ode.features.rows import Report, Rows
 from dymag_ode.features.sources import edge_ends, node_ends
 from dymag_ode.graph.convert import as_graph
+from dymag_ode.graph.derivatives import refuse_transforms, with_first_derivatives
 from dymag_ode.integrate.modes import plain_modes
 
 
@@ -26,7 +27,7 @@ def node_features(
         nodes: The rows to compute, in this order, or a mask. None is all.
         progress: Called with the work done and the total.
         **options: `times`, `hops`, `moments`, `signal`, `velocity`, `context`, `solver`, `route`, `check`, `dtype`,
-            `device`, `laplacian`, `weight`, `directed` and `symmetrize`.
+            `device`, `laplacian`, `weight`, `directed`, `symmetrize` and `self_loops`.
 
     Returns:
         `[nodes, R, T, K, M]`
@@ -76,9 +77,13 @@ def level_features(
     """Any of the three, for validated settings. `picked` are nodes or edges, and `sources` what a graph pools."""
     if sources not in get_args(SourceKind):
         raise SettingError(f"sources cannot be {sources!r}. {suggest(sources, get_args(SourceKind))}")
+    refuse_transforms()
     graph, fields = as_graph(graph, options), as_fields(dynamics)
     if level == "graph":
         ends = edge_ends(graph) if sources == "edges" else node_ends(graph)
-        return pooled(Rows(graph, fields, ends, options, torch.float64, progress))
-    ends = edge_ends(graph, picked) if level == "edge" else node_ends(graph, picked)
-    return stacked(Rows(graph, fields, ends, options, options.dtype, progress))
+        features = pooled(Rows(graph, fields, ends, options, torch.float64, progress))
+    else:
+        ends = edge_ends(graph, picked) if level == "edge" else node_ends(graph, picked)
+        features = stacked(Rows(graph, fields, ends, options, options.dtype, progress))
+    # Sources of zero are skipped, and so is the second derivative that they would add.
+    return with_first_derivatives("the features", features)

@@ -13,6 +13,7 @@ from torch import Tensor
 from dymag_ode.features.kernels import Series, Workspace, block_moments
 from dymag_ode.features.options import FeatureOptions
 from dymag_ode.features.sources import Sources
+from dymag_ode.graph.derivatives import first_order_only
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.memory import ALWAYS_FITS, free_memory
 from dymag_ode.graph.simd import BLOCK, LANES
@@ -37,11 +38,11 @@ class Compiled:
         self.precision = _NUMPY[polynomial.precision(graph, options.dtype)]
         operator, tiles = graph.operator, polynomial.tiles.astype(self.precision)
         laplacian = operator.values.numpy(force=True), operator.diagonal.numpy(force=True)
-        self.series = Series(graph.pattern.indptr, graph.pattern.src, *laplacian, polynomial.bound, tiles)
+        self.series = Series(operator.pattern.indptr, operator.pattern.src, *laplacian, polynomial.bound, tiles)
         self.workspaces: list[Workspace] = []
 
     def _workspaces(self, threads: int) -> list[Workspace]:
-        nodes, entries = self.graph.num_nodes, self.graph.num_nodes + self.graph.num_arcs
+        nodes, entries = self.graph.num_nodes, self.graph.num_nodes + len(self.series.src)
         sizes = self.polynomial.degree, *self.shape[1:], self.precision
         if threads == 1 and nodes <= _SMALL_NODES and entries <= _SMALL_NODES**2 and sizes[0] <= _SMALL_DEGREE:
             return [_small_workspace(get_ident(), *sizes)]
@@ -88,10 +89,11 @@ class _Moments(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, compiled: Compiled, sources: Sources, coefficients: Tensor) -> Tensor:
         ctx.compiled, ctx.sources = compiled, sources
+        ctx.save_for_backward(coefficients)
         return compiled.moments(sources)
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
+    @first_order_only("the features")
     def backward(ctx: Any, grad: Tensor) -> tuple[None, None, Tensor]:
         tiles = ctx.compiled.run(ctx.sources, np.arange(len(grad)), grad.contiguous().numpy(), backward=True).sum(0)
         by_time = tiles.transpose(0, 2, 1).reshape(-1, 1, tiles.shape[1])

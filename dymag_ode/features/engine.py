@@ -67,8 +67,8 @@ class Engine:
     def _compiles(self, polynomial: Polynomial) -> bool:
         graph, sources = self.graph, self.sources
         learned = sources.needs_gradient or (graph.needs_gradient and torch.is_grad_enabled())
-        plain = sources.velocity is None and not polynomial.coefficients.is_complex() and graph.hops is graph.pattern
-        return simd.use_kernels(self.device) and plain and not learned
+        plain = sources.velocity is None and not polynomial.coefficients.is_complex()
+        return simd.use_kernels(self.device) and plain and graph.hops is graph.operator.pattern and not learned
 
     def _local_order(self) -> Index:
         """The sources, with neighbours next to each other. Within small graphs any order will do."""
@@ -158,7 +158,7 @@ class Engine:
             polynomial, operator, sources = holder
             if len(block.graphs) == 1 and simd.use_kernels(self.device):  # a GPU is faster than this search
                 radius = max(self.options.hops, (self.options.hops + polynomial.degree) // 2)
-                reached = ball(self.graph.pattern, sources.ends[block.members], radius, len(block.nodes) // 2)
+                reached = ball(operator.pattern, sources.ends[block.members], radius, len(block.nodes) // 2)
                 block = block if reached is None else replace(block, nodes=reached)
             self._reserve(block, 3 * self.options.num_times + 40)
             shells, start = self._shells(block), sources.start(self.graph, block, self.device)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from dymag_ode.dynamics.tensors import detached
+from dymag_ode.graph.derivatives import first_order_only
 from dymag_ode.integrate.modes import plain_modes
 
 Holder = TypeVar("Holder")
@@ -20,7 +21,7 @@ class _Recomputed(torch.autograd.Function):
         return compute()
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
+    @first_order_only("the features")
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         with plain_modes(), torch.enable_grad():
             if not (result := ctx.compute()).requires_grad:

@@ -10,16 +10,20 @@ from torch import Tensor
 
 from dymag_ode.errors import InputError, LimitError
 from dymag_ode.graph.attributes import AbsentError, Attributes, as_tensor
-from dymag_ode.graph.conventions import MAX_NODES, clean_arcs, origins
+from dymag_ode.graph.conventions import MAX_NODES, clean_arcs, given_ranks
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.inputs import CPU, Arcs, read_arcs
 from dymag_ode.graph.memory import require_memory
 from dymag_ode.graph.options import GraphOptions
-from dymag_ode.graph.pattern import Index, Pattern
+from dymag_ode.graph.order import ArcOrder
+from dymag_ode.graph.pattern import Index
 
 
-def as_graph(inputs: Any, options: GraphOptions) -> Graph:
-    """Read, join and validate. The result is in float64; `Graph.to` gives the view that a solve uses."""
+def as_graph(inputs: Any, options: GraphOptions, follow_direction: bool = False) -> Graph:
+    """Read, join and validate. The result is in float64; `Graph.to` gives the view that a solve uses.
+
+    With `follow_direction`, as for a solve, a graph that declares itself directed is so unless the options say no.
+    """
     if isinstance(inputs, Graph):
         return inputs.with_laplacian(options.laplacian)
     parts = read_arcs(inputs, options)
@@ -38,18 +42,38 @@ def as_graph(inputs: Any, options: GraphOptions) -> Graph:
                 f"The edge ({src}, {dst}) joins two graphs of a batch. Fix 'batch', or remove it to make one graph."
             )
     weight, weighted = _joined_weights(parts)
-    pattern, weights, cleaning = clean_arcs(num_nodes, index, weight, weighted, options, describe)
+    one_way = unknown = None
+    if options.directed or (options.directed is None and follow_direction):
+        one_way, unknown = _directions(parts, ptr)
+    clean = clean_arcs(num_nodes, index, weight, weighted, one_way, options, describe)
+    order = ArcOrder(clean.pattern, partial(given_ranks, clean.pattern, index, weight, options.self_loops))
+    undeclared = ""
+    if unknown is not None and clean.cleaning["mirrored"] and options.symmetrize is None:
+        mirrored = order.ranks[(order.ranks >= index.shape[1]) & unknown[clean.pattern.dst]]
+        undeclared = describe(*index[:, mirrored.min() - index.shape[1]]) if len(mirrored) else ""
     return Graph(
-        pattern,
-        weights,
+        clean.pattern,
+        clean.weights,
+        order,
         ptr,
         Attributes(partial(_gather, parts, "node")),
-        Attributes(partial(_edge_attribute, parts, pattern, index, weight)),
+        Attributes(partial(_edge_attribute, parts, order)),
         options.laplacian,
-        options.directed,
+        one_way is not None,
         parts[0].device if parts else CPU,
-        cleaning=cleaning,
+        symmetrize=options.symmetrize,
+        has_loops=clean.has_loops,
+        negative=clean.negative,
+        undeclared=undeclared,
+        cleaning=clean.cleaning,
     )
+
+
+def _directions(parts: list[Arcs], ptr: Index) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """Masks of the nodes of directed graphs, and of graphs that do not say. None where there are no such nodes."""
+    said = [each for part in parts for each in part.declared_directions()]
+    one_way, unknown = (np.repeat([each is value for each in said], np.diff(ptr)) for value in (True, None))
+    return one_way if one_way.any() else None, unknown if unknown.any() else None
 
 
 def given_arcs(inputs: Any, name: str) -> tuple[Index, np.ndarray]:
@@ -143,5 +167,6 @@ def _gather(parts: list[Arcs], kind: str, name: str) -> Tensor:
     return torch.cat(rows) if rows else empty
 
 
-def _edge_attribute(parts: list[Arcs], pattern: Pattern, index: Index, weight: Tensor | None, name: str) -> Tensor:
-    return _gather(parts, "edge", name)[torch.from_numpy(origins(pattern, index, weight))]
+def _edge_attribute(parts: list[Arcs], order: ArcOrder, name: str) -> Tensor:
+    given = _gather(parts, "edge", name)
+    return given[torch.from_numpy(order.ranks % max(len(given), 1))]

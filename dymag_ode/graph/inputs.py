@@ -29,6 +29,14 @@ class Arcs(NamedTuple):
     device: torch.device = CPU
     labels: list[Any] | None = None  # the nodes' own names, for messages
     x_columns: Sequence[str] = ()
+    directed: Any = None  # what the input says of itself; a Batch says it for each graph
+
+    def declared_directions(self) -> list[bool | None]:
+        """Whether each graph is directed, or None if it does not say."""
+        said = self.directed.tolist() if isinstance(self.directed, Tensor | np.ndarray | np.bool_) else self.directed
+        said = said if isinstance(said, list) else [said] * len(self.sizes)
+        is_answer = len(said) == len(self.sizes) and all(isinstance(each, bool) for each in said)
+        return said if is_answer else [None] * len(self.sizes)
 
 
 def _is(value: object, module: str, name: str) -> bool:
@@ -58,7 +66,7 @@ def _read_one(item: Any, options: GraphOptions) -> Arcs | None:
     if is_matrix(item):
         if options.weight not in ("auto", None):
             raise InputError(f"A matrix has no edge attribute {options.weight!r}: its entries are the weights.")
-        return _from_matrix(item, options.weight is not None)
+        return _from_matrix(item, options.weight is not None)._replace(directed=options.directed)
     return None
 
 
@@ -184,7 +192,8 @@ def _from_data(data: Any, options: GraphOptions) -> Arcs:
     sizes = _batch_sizes(data, attributes, num_nodes) if "batch" in attributes else [num_nodes]
     ids = attributes.get("node_id")  # as `read_graphs` keeps them
     labels = ids if isinstance(ids, list) and "batch" not in attributes and len(ids) == num_nodes else None
-    return Arcs(sizes, index, weight, lookup, lookup, device, labels, present_headings(attributes, "x"))
+    directed = options.directed or attributes.get("directed")
+    return Arcs(sizes, index, weight, lookup, lookup, device, labels, present_headings(attributes, "x"), directed)
 
 
 def _batch_sizes(data: Any, attributes: Mapping[str, Any], num_nodes: int) -> list[int]:
@@ -209,8 +218,6 @@ def _column(records: list[Mapping[str, Any]], name: str) -> list[Any]:
 def _from_networkx(graph: Any, options: GraphOptions) -> Arcs:
     position = {label: place for place, label in enumerate(graph)}
     edges = list(iter(graph.edges(data=True)))  # the view's own len() walks the graph a second time
-    if options.directed and not graph.is_directed():
-        edges += [(dst, src, record) for src, dst, record in edges]
     index = np.array([[position[edge[end]] for edge in edges] for end in (0, 1)], np.int64)
     records, weight = [edge[2] for edge in edges], None
     name = "weight" if options.weight == "auto" else options.weight
@@ -219,4 +226,5 @@ def _from_networkx(graph: Any, options: GraphOptions) -> Arcs:
     elif name is not None and options.weight != "auto" and records:
         _lookup(records[0], name)
     node = partial(_column, list(graph.nodes.values()))
-    return Arcs([len(position)], index, weight, node, partial(_column, records), CPU, list(position))
+    edge = partial(_column, records)
+    return Arcs([len(position)], index, weight, node, edge, CPU, list(position), directed=graph.is_directed())

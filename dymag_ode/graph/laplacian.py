@@ -1,4 +1,4 @@
-"""The three Laplacians. An isolated node has a zero row and column in each, so its heat stays."""
+"""The three Laplacians. A node that no arc enters has a zero row in each, so its heat stays."""
 
 import math
 from typing import Any
@@ -9,14 +9,14 @@ from torch import Tensor
 
 from dymag_ode.graph.options import Laplacian
 from dymag_ode.graph.pattern import Pattern
-from dymag_ode.graph.product import Operator
+from dymag_ode.graph.product import Operator, product
 
 
 def degrees(pattern: Pattern, weights: Tensor | None) -> Tensor:
     """The summed weight into each node, `[nodes]`, in float64 on the host."""
     if weights is None:
         return torch.from_numpy(pattern.counts.astype(np.float64))
-    return weights.new_zeros(pattern.num_rows).index_add(0, torch.from_numpy(pattern.dst), weights)
+    return product(pattern, weights, weights.new_ones(pattern.num_columns), exact=True)
 
 
 def laplacian(pattern: Pattern, weights: Tensor | None, kind: Laplacian) -> Operator:

@@ -6,6 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
+from dymag_ode.graph.derivatives import is_transformed
+
 Index = np.ndarray  # int64, on the host
 
 
@@ -50,15 +52,16 @@ class Pattern:
         return Pattern.from_sorted(self.src[self.by_column], self.dst[self.by_column], self.num_columns, self.num_rows)
 
     @cached_property
-    def incidence(self) -> "Pattern":
-        """Rows by entries: it sums a value for each entry into that entry's row."""
-        return Pattern(self.indptr, np.arange(len(self.src)), len(self.src))
+    def longest_row(self) -> int:
+        return int(self.counts.max(initial=0))
 
     def tensor(self, name: str, device: torch.device) -> torch.Tensor:
         """One of the index arrays, moved to the device once."""
-        if (name, device) not in self._on_device:
-            self._on_device[name, device] = torch.from_numpy(getattr(self, name)).to(device)
-        return self._on_device[name, device]
+        if (found := self._on_device.get((name, device))) is None:
+            found = torch.from_numpy(getattr(self, name)).to(device)
+            if not is_transformed():  # the tracer runs twice, and must see the same steps
+                self._on_device[name, device] = found
+        return found
 
     def to_scipy(self, values: np.ndarray | None = None) -> sp.csr_array:
         values = np.ones(len(self.src), bool) if values is None else values

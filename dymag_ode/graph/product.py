@@ -1,18 +1,20 @@
 """The sparse product, summed in float64 and rounded once.
 
-Symmetric nodes are exactly equal until the order of a float32 sum splits them, and chaos widens that split.
+Equivalent nodes are exactly equal until the order of a sum splits them, and chaos widens that split. For a float32
+state the wider sum prevents that, and for a float64 one `exact=True` does.
 """
 
 import warnings
 from dataclasses import dataclass
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
 
 from dymag_ode.graph import simd
+from dymag_ode.graph.derivatives import is_transformed
+from dymag_ode.graph.exact_sums import exact_product
 from dymag_ode.graph.pattern import Index, Pattern
 from dymag_ode.graph.simd import LANES, kernel, load, store, widen, zeros
 
@@ -46,19 +48,28 @@ def _product_kernel(indptr: Index, src: Index, values: np.ndarray, u: np.ndarray
             out[row, rest] = total
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@kernel
 def _pairs_kernel(indptr: Index, src: Index, left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    columns, lanes = left.shape[1], np.zeros(LANES)
+    whole = columns // LANES * LANES
     for row in range(len(indptr) - 1):
         for entry in range(indptr[row], indptr[row + 1]):
-            total, other = 0.0, np.uint64(src[entry])
-            for column in range(left.shape[1]):
+            total, other = 0.0, src[entry]
+            if whole:
+                sums = zeros()
+                for column in range(0, whole, LANES):
+                    sums = sums + load(left, row * columns + column) * load(right, other * columns + column)
+                store(lanes, 0, sums)
+                for lane in range(LANES):
+                    total += lanes[lane]
+            for column in range(whole, columns):
                 total += left[row, column] * right[other, column]
             out[entry] = total
 
 
 def _pair_sums(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
     """For each entry (i, j), the dot product of `left[i]` and `right[j]`."""
-    if simd.use_kernels(left.device) and not torch.is_grad_enabled():
+    if simd.use_kernels(left.device) and not (torch.is_grad_enabled() or is_transformed()):
         out = left.new_empty(len(pattern.src))
         rows, columns = (each.detach().contiguous().numpy() for each in (left, right))
         _pairs_kernel(pattern.indptr, pattern.src, rows, columns, out.numpy())
@@ -67,7 +78,9 @@ def _pair_sums(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
     return (left.index_select(0, dst) * right.index_select(0, src)).sum(1)
 
 
-def _multiply(pattern: Pattern, values: Tensor, u: Tensor) -> Tensor:
+def _multiply(pattern: Pattern, values: Tensor, u: Tensor, exact: bool) -> Tensor:
+    if exact and u.dtype == torch.float64:
+        return exact_product(pattern, values, u)
     if simd.use_kernels(u.device):
         out = u.new_empty(pattern.num_rows, u.shape[1])
         _product_kernel(pattern.indptr, pattern.src, values.contiguous().numpy(), u.contiguous().numpy(), out.numpy())
@@ -84,35 +97,39 @@ class _Product(torch.autograd.Function):
     """Torch's own backward for a sparse matrix's values is dense. This one is sparse, and differentiable again."""
 
     @staticmethod
-    def forward(ctx: Any, pattern: Pattern, values: Tensor, u: Tensor) -> Tensor:
-        ctx.pattern = pattern
+    def forward(ctx: Any, pattern: Pattern, values: Tensor, u: Tensor, exact: bool) -> Tensor:
+        ctx.pattern, ctx.exact = pattern, exact
         ctx.save_for_backward(values, u if ctx.needs_input_grad[1] else None)
-        return _multiply(pattern, values, u)
+        return _multiply(pattern, values, u, exact)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor | None, Tensor | None]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor | None, Tensor | None, None]:
         values, u = ctx.saved_tensors
         pattern, grad_values, grad_u = ctx.pattern, None, None
         if ctx.needs_input_grad[1]:
             grad_values = _pair_sums(pattern, grad, u)
         if ctx.needs_input_grad[2]:
-            grad_u = product(pattern.transposed, values.index_select(0, pattern.tensor("by_column", grad.device)), grad)
-        return None, grad_values, grad_u
+            by_column = values.index_select(0, pattern.tensor("by_column", grad.device))
+            grad_u = product(pattern.transposed, by_column, grad, ctx.exact)
+        return None, grad_values, grad_u, None
 
 
-def product(pattern: Pattern, values: Tensor, u: Tensor) -> Tensor:
+def product(pattern: Pattern, values: Tensor, u: Tensor, exact: bool = False) -> Tensor:
     """The matrix with real `values` `[entries]` on `pattern`, times `u` `[pattern.num_columns, ...]`."""
     if u.is_complex():
-        return torch.view_as_complex(product(pattern, values, torch.view_as_real(u.resolve_conj())))
+        return torch.view_as_complex(product(pattern, values, torch.view_as_real(u.resolve_conj()), exact))
     if u.ndim != 2:
-        flat = product(pattern, values, u.reshape(len(u), u.shape[1:].numel()))
+        flat = product(pattern, values, u.flatten(1) if u.ndim > 1 else u[:, None], exact)
         return flat.view(pattern.num_rows, *u.shape[1:])
     if u.dtype not in (torch.float32, torch.float64):
         u = u.float()
     values = values.to(u.dtype)
+    if is_transformed():  # these follow only torch's own operations
+        terms = values[:, None] * u.index_select(0, pattern.tensor("src", u.device))
+        return terms.new_zeros(pattern.num_rows, u.shape[1]).index_add(0, pattern.tensor("dst", u.device), terms)
     if values.requires_grad or u.requires_grad:
-        return _Product.apply(pattern, values, u)
-    return _multiply(pattern, values, u)
+        return _Product.apply(pattern, values, u, exact)
+    return _multiply(pattern, values, u, exact)
 
 
 @dataclass(frozen=True)
@@ -123,8 +140,9 @@ class Operator:
     values: Tensor
     diagonal: Tensor
 
-    def __call__(self, u: Tensor) -> Tensor:
-        return torch.addcmul(product(self.pattern, self.values, u), self.diagonal.view(-1, *[1] * (u.ndim - 1)), u)
+    def __call__(self, u: Tensor, exact: bool = False) -> Tensor:
+        diagonal = self.diagonal.view(-1, *[1] * (u.ndim - 1))
+        return torch.addcmul(product(self.pattern, self.values, u, exact), diagonal, u)
 
     def to(self, device: torch.device, dtype: torch.dtype) -> "Operator":
         return Operator(self.pattern, self.values.to(device, dtype), self.diagonal.to(device, dtype))

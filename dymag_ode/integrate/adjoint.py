@@ -15,6 +15,7 @@ from torch import Tensor
 from dymag_ode.dynamics.system import System
 from dymag_ode.dynamics.tensors import detached
 from dymag_ode.errors import FieldError
+from dymag_ode.graph.derivatives import first_order_only
 from dymag_ode.integrate.march import Counted, march
 from dymag_ode.integrate.modes import plain_modes
 from dymag_ode.integrate.scheme import Scheme
@@ -142,7 +143,7 @@ class _Adjoint(torch.autograd.Function):
         return march(stepper, solve.times, after_step=ctx.checkpoints.note)
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
+    @first_order_only("the adjoint")
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         solve, y0 = ctx.solve, ctx.saved_tensors[0]
         # At size one, neither atol nor the range of float32 swamps a very small or very large gradient.

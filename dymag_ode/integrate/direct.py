@@ -9,6 +9,7 @@ from dymag_ode.dynamics.base import ODEFunc
 from dymag_ode.dynamics.system import System
 from dymag_ode.errors import SettingError, SolverError
 from dymag_ode.graph.attributes import place
+from dymag_ode.graph.derivatives import with_first_derivatives
 from dymag_ode.integrate.adjoint import adjoint_states
 from dymag_ode.integrate.march import Counted, Shadow, march, scipy_states
 from dymag_ode.integrate.scheme import Scheme
@@ -65,7 +66,8 @@ def integrate(system: System, start: Start, times: Tensor, scheme: Scheme, tally
     if times.requires_grad and torch.is_grad_enabled():
         with torch.no_grad():
             slopes = torch.stack([system.derivative(t, y) for t, y in zip(values, states, strict=True)])
-        states = states + slopes * (times - times.detach()).to(states).view(-1, *[1] * y0.ndim)
+        shift = slopes * (times - times.detach()).to(states).view(-1, *[1] * y0.ndim)
+        states = with_first_derivatives("a solve whose times need gradients", states + shift)
     if type(system.field).observe is ODEFunc.observe and system.unpack(y0).ndim == 2:
         u = system.unpack(states)
     else:

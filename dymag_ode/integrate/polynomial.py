@@ -78,7 +78,7 @@ class Polynomial:
     def precision(self, graph: Graph, dtype: torch.dtype) -> torch.dtype:
         """The recurrence's dtype, for results in `dtype`. A hub's long sum rounds more."""
         entries, terms = self._sensitivity
-        has_hub = terms * graph.num_nodes > 2e4 and terms * graph.pattern.counts.max() > 2e4
+        has_hub = terms * graph.num_nodes > 2e4 and terms * graph.operator.pattern.longest_row > 2e4
         return torch.float64 if self.degree > 200 or entries > 300 or has_hub else dtype
 
     def doubled(self, laplacian: Operator) -> Operator:

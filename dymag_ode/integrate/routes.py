@@ -86,9 +86,21 @@ class Request:
                 f"route={route!r} needs a linear field that does not mix columns, and a real start; "
                 f"{type(field).__name__} here is not that. Use route='auto'."
             )
+        if route in ("spectral", "chebyshev") and not self.graph.has_known_spectrum:
+            raise SettingError(
+                f"route={route!r} needs eigenvalues that are real and not negative, which the {self.graph.kind} "
+                "Laplacian of a directed graph, or of one with negative weights, lacks. Use route='auto'."
+            )
         self.tally = Tally()
-        self.sample = cache(self.sample) if route == "direct" or not has_closed_form(field) else self.sample
-        return self._polynomial() if diagonal and route != "direct" else self._direct()
+        is_spectral = self._is_polynomial and route != "direct"
+        self.sample = self.sample if is_spectral and has_closed_form(field) else cache(self.sample)
+        return self._polynomial() if is_spectral else self._direct()
+
+    @property
+    def _is_polynomial(self) -> bool:
+        """Whether a Chebyshev series in the Laplacian can give the snapshots."""
+        field = self.field
+        return field.linear and not field.mixes_columns and not self.complex_start and self.graph.has_known_spectrum
 
     def times(self) -> Tensor:
         times = self.options.times
@@ -198,7 +210,7 @@ class Request:
             return Attempt(direct, None)
         with torch.no_grad():
             got = [direct.solve(direct.bind(graph), start) for graph, start in self.sample()]
-            if has_closed_form(self.field) and not self.field.mixes_columns and not self.complex_start:
+            if has_closed_form(self.field) and self._is_polynomial:
                 exact = replace(self._response(self._bound()), tail=1e-12).closed().polynomial
                 want = [self._applied(exact, graph, start) for graph, start in self.sample()]
             else:

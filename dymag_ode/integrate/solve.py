@@ -11,6 +11,7 @@ from dymag_ode.dynamics.registry import Dynamics, as_fields
 from dymag_ode.errors import SolverError
 from dymag_ode.graph.attributes import place
 from dymag_ode.graph.convert import as_graph
+from dymag_ode.graph.derivatives import refuse_transforms
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.memory import require_memory
 from dymag_ode.integrate.direct import Start
@@ -48,8 +49,9 @@ def solve(graph: Any, dynamics: Dynamics, u0: Any, **options: Any) -> Solution:
         u0: `[nodes, columns]`, `[nodes]` for one column, or a node attribute's name.
         **options: `times`, `velocity`, `solver`, `route`, `check`, `dtype`, `device` and the graph keywords.
     """
+    refuse_transforms()
     settings, fields = SolveOptions(**options), as_fields(dynamics)
-    validated = as_graph(graph, settings)
+    validated = as_graph(graph, settings, follow_direction=True)
     device = torch.device(settings.device or validated.device)
     start, v0 = node_values(validated, u0, "u0", allow_complex=True), None
     if settings.velocity is not None:

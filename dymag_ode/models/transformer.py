@@ -46,13 +46,14 @@ class DymagTransformer(TransformerMixin, BaseEstimator):
     context: bool = _DEFAULT.context
     laplacian: str = _DEFAULT.laplacian
     weight: str | None = _DEFAULT.weight
-    directed: bool = _DEFAULT.directed
+    directed: bool | None = _DEFAULT.directed
     symmetrize: str | None = _DEFAULT.symmetrize
     solver: Any = _DEFAULT.solver
     route: str = _DEFAULT.route
     check: float | None = _DEFAULT.check
     dtype: Any = _DEFAULT.dtype
     device: Any = _DEFAULT.device
+    self_loops: bool = _DEFAULT.self_loops
 
     def _keywords(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in FeatureOptions.model_fields}

@@ -6,7 +6,7 @@ and that change would drown the node's own part.
 
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -141,18 +141,13 @@ def _merged(graph: Graph, removed: Index, heirs: Index) -> Graph:
     size, gone = graph.num_nodes - 1, removed[:, None]
     ends = np.stack([graph.pattern.dst, graph.pattern.src])[:, None]
     inherited, ends = (ends == gone).any(0), np.where(ends == gone, heirs[:, None], ends)
-    copy, arcs = np.nonzero(ends[0] != ends[1])
+    copy, arcs = np.nonzero((ends[0] != ends[1]) | ~inherited)  # other nodes keep their self-loops
     dst, src = (ends - (ends > gone))[:, copy, arcs] + size * copy
     order = np.lexsort((inherited[copy, arcs], src, dst))
     order = order[np.unique(dst[order] << 32 | src[order], return_index=True)[1]]
-    return replace(
-        graph,
-        pattern=Pattern.from_sorted(dst[order], src[order], size * len(removed)),
-        weights=None if graph.weights is None else graph.weights[torch.from_numpy(arcs[order])],
-        ptr=size * np.arange(len(removed) + 1),
-        node=graph.node.select(np.nonzero(np.arange(graph.num_nodes) != gone)[1]),
-        edge=graph.edge.select(arcs[order]),
-    )
+    pattern = Pattern.from_sorted(dst[order], src[order], size * len(removed))
+    nodes = np.nonzero(np.arange(graph.num_nodes) != gone)[1]
+    return graph.rebuilt(pattern, size * np.arange(len(removed) + 1), nodes, arcs[order])
 
 
 def _muted(model: Predictor) -> Generator[float, None, None]:

@@ -107,6 +107,7 @@ def _of_edges(states: States, graph: Graph, ends: Index) -> Tensor:
     first, second = states.node[ends[:, 0]], states.node[ends[:, 1]]
     parts = [first + second, first * second]
     if states.arc is not None:
-        edge = torch.from_numpy(edge_rows(graph, np.stack([graph.pattern.src, graph.pattern.dst], 1)))
-        parts.append(scatter(states.arc, edge.to(graph.device))[edge_rows(graph, ends)])
+        edge = edge_rows(graph, np.stack([graph.pattern.src, graph.pattern.dst], 1))[graph.order.entries]
+        sums = scatter(states.arc, torch.from_numpy(edge + 1).to(graph.device))  # row 0 takes the self-loops
+        parts.append(sums[edge_rows(graph, ends) + 1])
     return torch.cat(parts, 1)

@@ -84,8 +84,8 @@ def test_many_inputs_are_joined_in_order():
 @pytest.mark.parametrize(
     ("pairs", "weights", "options", "forth", "back"),
     [
-        ([(0, 1), (0, 0), (0, 1)], None, {}, 1, 1),
-        ([(0, 1), (0, 1), (2, 2)], [1, 2, 5], {}, 3, 3),
+        ([(0, 1), (0, 0), (0, 1)], None, {"self_loops": False}, 1, 1),
+        ([(0, 1), (0, 1), (2, 2)], [1, 2, 5], {"self_loops": False}, 3, 3),
         ([(0, 1), (1, 0), (1, 2)], [2, 0, 0], {}, 2, 2),
         ([(0, 1), (1, 0)], [1, 1 + 2e-6], {}, 1, 1),
         ([(0, 1), (1, 0)], [1, 3], {"symmetrize": "sum"}, 4, 4),
@@ -111,7 +111,6 @@ def test_an_integer_or_wide_edge_attr_is_no_weight():
 @pytest.mark.parametrize(
     ("inputs", "options", "message"),
     [
-        (arcs([(0, 1)], [-1]), {}, r"\(0, 1\) is -1.0.*directed=True"),
         (arcs([(0, 1)], [float("nan")]), {"directed": True}, "nan.*finite"),
         (arcs([(0, 3)]), {}, r"\(0, 3\).*out of range"),
         ([arcs([(0, 1)]), arcs([(-1, 0)])], {}, r"\(-1, 0\) of item 1"),
@@ -140,9 +139,7 @@ def test_laplacians_and_their_bounds(adjacency, kind):
     assert np.linalg.eigvals(exact).real.max() <= spectral_bound(graph.operator, kind) * (1 + 1e-12)
 
 
-def test_only_the_laplacian_refuses_a_directed_graph():
-    with pytest.raises(dm.DymagError, match="directed=True"):
-        dm.node_features(arcs([(0, 1)]), "heat", directed=True)
+def test_a_source_acts_on_its_destination():
     u = dm.solve(arcs([(0, 1)]), dm.Sprott(coupling="weights"), torch.eye(3), directed=True).u
     assert u[0, 1, 0] > 0.1
     assert u[0, 0, 1] == 0
@@ -155,5 +152,5 @@ def test_attributes_follow_their_nodes_and_arcs():
     lengths = dict(
         zip(zip(graph.src.tolist(), graph.dst.tolist(), strict=True), graph.edge["length"].tolist(), strict=True)
     )
-    assert lengths == {(1, 0): 1, (0, 1): 1, (2, 1): 21, (1, 2): 21}
+    assert lengths == {(1, 0): 1, (0, 1): 1, (2, 1): 21, (1, 2): 21, (1, 1): 11}
     assert graph.node["mass"].tolist() == [0, 1, 2]

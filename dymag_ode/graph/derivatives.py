@@ -1,0 +1,90 @@
+"""Keep every derivative right or refused. The kernels work outside torch, which then cannot see what they do."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from dymag_ode.errors import DymagError
+
+Backward = Callable[[Any, Tensor], tuple[Tensor | None, ...]]
+
+
+def is_transformed() -> bool:
+    """Whether forward mode, a `torch.func` transform or the tracer is following the operations on tensors."""
+    return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active() or torch.jit.is_tracing()
+
+
+def is_differentiated(tensor: Tensor) -> bool:
+    """Whether a derivative by this tensor may be asked for, backwards or forwards."""
+    return tensor.requires_grad or forward_ad.unpack_dual(tensor).tangent is not None
+
+
+def refuse_transforms() -> None:
+    """A solve chooses its steps from the values, so a trace or a tangent of it would be wrong."""
+    if is_transformed():
+        raise DymagError(
+            "Solves and features do not work under forward-mode differentiation, torch.func or torch.jit.trace. Use "
+            "backward() or torch.autograd.grad. field.on(graph) works under all three, for use in another solver."
+        )
+
+
+class _NoFurtherDerivative(torch.autograd.Function):
+    """Passes a gradient on. It is linked to all that the gradient depends on, so that autograd cannot skip it."""
+
+    @staticmethod
+    def forward(ctx: Any, what: str, gradient: Tensor, *dependencies: Tensor) -> Tensor:
+        ctx.what = what
+        return gradient.detach()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> None:
+        raise DymagError(
+            f"Second derivatives, as in a Hessian or a gradient penalty, are not offered through {ctx.what}. "
+            "dm.solve gives them by backpropagation, for anything but the times."
+        )
+
+
+def first_order_only(what: str) -> Callable[[Backward], Backward]:
+    """Decorate the `backward` of a function that saves its inputs, so that a second derivative raises.
+
+    torch's `once_differentiable` raises only sometimes, and otherwise leaves the term out.
+    """
+
+    def decorate(backward: Backward) -> Backward:
+        @wraps(backward)
+        def guarded(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+            if not torch.is_grad_enabled():
+                return backward(ctx, grad)
+            with torch.no_grad():
+                gradients = backward(ctx, grad.detach())
+            return tuple(
+                None if each is None else _NoFurtherDerivative.apply(what, each, grad, *ctx.saved_tensors)
+                for each in gradients
+            )
+
+        return guarded
+
+    return decorate
+
+
+class _FirstOrder(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, what: str, value: Tensor) -> Tensor:
+        ctx.what = what
+        ctx.save_for_backward(value)
+        return value.detach()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        if torch.is_grad_enabled():
+            grad = _NoFurtherDerivative.apply(ctx.what, grad, grad, *ctx.saved_tensors)
+        return None, grad
+
+
+def with_first_derivatives(what: str, value: Tensor) -> Tensor:
+    """`value`, through which a gradient passes that cannot be differentiated again."""
+    return _FirstOrder.apply(what, value) if value.requires_grad else value
