@@ -15,13 +15,13 @@ from dymag_ode.features.options import FeatureOptions
 from dymag_ode.features.sources import Sources
 from dymag_ode.graph.derivatives import first_order_only
 from dymag_ode.graph.graph import Graph
-from dymag_ode.graph.memory import ALWAYS_FITS, free_memory
+from dymag_ode.graph.memory import ALWAYS_FITS, free_memory, require_memory
 from dymag_ode.graph.simd import BLOCK, LANES
 from dymag_ode.integrate.polynomial import Polynomial
 
 # Starting a thread costs about as much as this many products of an arc with a block.
 _WORK_PER_THREAD = 300_000
-_SMALL_NODES, _SMALL_DEGREE = 128, 100
+_SMALL_NODES, _SMALL_DEGREE, _SMALL_SUMS = 128, 100, 1024
 _NUMPY = {torch.float32: np.float32, torch.float64: np.float64}
 
 
@@ -44,8 +44,11 @@ class Compiled:
     def _workspaces(self, threads: int) -> list[Workspace]:
         nodes, entries = self.graph.num_nodes, self.graph.num_nodes + len(self.series.src)
         sizes = self.polynomial.degree, *self.shape[1:], self.precision
-        if threads == 1 and nodes <= _SMALL_NODES and entries <= _SMALL_NODES**2 and sizes[0] <= _SMALL_DEGREE:
+        small = nodes <= _SMALL_NODES and entries <= _SMALL_NODES**2 and sizes[0] <= _SMALL_DEGREE
+        if threads == 1 and small and sizes[1] * sizes[2] <= _SMALL_SUMS:
             return [_small_workspace(get_ident(), *sizes)]
+        sums = 8 * BLOCK * LANES * sizes[1] * sizes[2] * (threads - len(self.workspaces))
+        require_memory(sums, f"{sizes[2]:,} moments within {sizes[1]:,} hops", "Ask for fewer hops or moments.")
         self.workspaces += [_workspace(nodes, entries, *sizes) for _ in range(threads - len(self.workspaces))]
         return self.workspaces
 

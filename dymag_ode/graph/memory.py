@@ -17,7 +17,9 @@ def free_memory(device: torch.device | None = None) -> int:
         return torch.cuda.mem_get_info(device)[0] + cached
     import psutil
 
-    limits = [text for path in _CONTAINER_LIMITS if path.exists() and (text := path.read_text().strip()).isdigit()]
+    limits = [
+        text for path in _CONTAINER_LIMITS if path.exists() and (text := path.read_text("ascii").strip()).isdigit()
+    ]
     used = psutil.Process().memory_info().rss
     return min([psutil.virtual_memory().available, *(int(limit) - used for limit in limits)])
 

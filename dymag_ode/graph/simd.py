@@ -5,6 +5,7 @@ registers, and it splits them to fit whichever CPU it compiles for.
 """
 
 import operator
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -14,17 +15,23 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+from dymag_ode.graph.jit import JIT_ENABLED
+from dymag_ode.graph.jit import kernel as kernel
+
 LANES = 16
 BLOCK = 32
 
-_OPTIONS: Any = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-kernel: Any = numba.njit(**_OPTIONS)
 intrinsic: Any = numba.extending.intrinsic  # its first parameter is Numba's own, and a caller leaves it out
+
+# A forked process has none of its parent's OpenMP threads, and torch's first parallel operation would wait for them
+# for ever. So it gets one thread, as the workers of torch's DataLoader do.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
 def use_kernels(device: torch.device) -> bool:
-    """Whether the Numba kernels serve this device. Each has a plain torch twin for the others."""
-    return device.type == "cpu"
+    """Whether the Numba kernels serve this device. Vectors exist only when compiled, so each has a torch twin."""
+    return JIT_ENABLED and device.type == "cpu"
 
 
 class Vector(types.Type):
