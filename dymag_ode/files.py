@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from shutil import rmtree
 from uuid import uuid4
 
 from dymag_ode.errors import InputError
@@ -11,6 +12,7 @@ from dymag_ode.errors import InputError
 SETTINGS, WEIGHTS, METRICS = "model.json", "model.safetensors", "metrics.json"
 RUN_FILES = ("config.yaml", "predictions.csv", "predictions.png", WEIGHTS, SETTINGS, METRICS)  # in order of arrival
 STUDY_FILES, STUDY_MARK = ("best.yaml", "trials.csv", "report.html"), ".study"
+LOCK = ".lock"
 
 
 def is_result(path: Path) -> bool:
@@ -41,14 +43,43 @@ def atomic_path(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def _deleted(file: Path) -> bool:
+    with suppress(OSError):
+        file.unlink(missing_ok=True)
+        return True
+    return False
+
+
+def clear_folder(folder: Path, pattern: str = "*") -> None:
+    """Delete what matches in a locked folder, as far as the system allows, and leave the lock."""
+    for path in set(folder.glob(pattern)) - {folder / LOCK}:
+        if not _deleted(path):
+            rmtree(path, ignore_errors=True)
+
+
 @contextmanager
-def exclusive(lock: Path, refusal: str) -> Iterator[None]:
-    """Hold a lock file for the block, or raise `refusal` at once. The system frees the lock of a killed process."""
+def locked_folder(folder: Path, refusal: str, keep_empty: bool = False) -> Iterator[None]:
+    """Make a folder and hold its lock for the block, or raise `refusal` at once. A folder left empty is removed.
+
+    The system frees the lock of a killed process.
+    """
     from filelock import FileLock, Timeout  # the command's help imports this module, and needs no lock
 
+    make_folder(folder)
+    lock = FileLock(folder / LOCK)
     try:
-        held = FileLock(lock).acquire(blocking=False)
-    except Timeout:
+        lock.acquire(blocking=False)
+    except (Timeout, FileNotFoundError, FileExistsError):  # or its holder has just removed the folder
         raise InputError(refusal) from None
-    with held:
+    try:
         yield
+    finally:
+        # A lock file must never go while another process holds it. On Unix it is therefore deleted before it is
+        # released. Windows refuses to delete any open file, which makes it safe to do afterwards.
+        deleted = _deleted(folder / LOCK)
+        lock.release()
+        if not deleted:
+            _deleted(folder / LOCK)
+        if not keep_empty:
+            with suppress(OSError):
+                folder.rmdir()

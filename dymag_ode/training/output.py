@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from shutil import rmtree
 from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
@@ -16,7 +15,7 @@ import pandas as pd
 
 from dymag_ode.data.dataset import Dataset
 from dymag_ode.errors import InputError
-from dymag_ode.files import METRICS, RUN_FILES, exclusive, make_folder
+from dymag_ode.files import METRICS, RUN_FILES, clear_folder, locked_folder
 from dymag_ode.training.config import Folder
 from dymag_ode.training.folds import Fold
 from dymag_ode.training.kept import FOLDER
@@ -38,8 +37,8 @@ def run_folder(out: Folder, name: str, overwrite: bool) -> Iterator[Path]:
         else Path(out)
     )
     is_new = not folder.exists()
-    make_folder(folder)
-    with exclusive(folder / ".lock", f"Another run is writing to {folder}. Wait for it, or choose another --out."):
+    refusal = f"Another run is writing to {folder}. Wait for it, or choose another --out."
+    with locked_folder(folder, refusal, keep_empty=not is_new):
         taken = [file for file in RUN_FILES if (folder / file).exists()]
         half_moved = METRICS not in taken and any(folder.glob(f"{_DRAFT}*/{METRICS}"))  # by a killed run
         if taken and not (overwrite or half_moved):
@@ -51,10 +50,10 @@ def run_folder(out: Folder, name: str, overwrite: bool) -> Iterator[Path]:
                 out = shlex.quote(str(folder))
                 error.add_note(f"The finished folds are kept. To go on, run it again with --out {out}")
             elif is_new and not any(folder.glob("[!.]*")):
-                rmtree(folder, ignore_errors=True)
+                clear_folder(folder)
             raise
-        for scrap in (folder / FOLDER, *folder.glob(f"{_DRAFT}*")):  # a killed run leaves its draft
-            rmtree(scrap, ignore_errors=True)
+        for scrap in (FOLDER, f"{_DRAFT}*"):  # a killed run leaves its draft
+            clear_folder(folder, scrap)
 
 
 def write_run(
@@ -75,7 +74,7 @@ def write_run(
         write_csv(_predictions(dataset, rows, numbers, estimates), draft / "predictions.csv")
         plot_predictions(dataset.target, dataset.values[rows], estimates, metrics).savefig(draft / "predictions.png")
         model.save(draft)
-        (draft / METRICS).write_text(json.dumps(metrics, indent=1) + "\n")
+        (draft / METRICS).write_text(json.dumps(metrics, indent=1) + "\n", "utf-8")
         (folder / METRICS).unlink(missing_ok=True)
         for file in RUN_FILES:
             (draft / file).replace(folder / file)

@@ -1,7 +1,6 @@
 """Finished blocks on disk, so that an interrupted job resumes and the whole never sits in memory."""
 
 import json
-import shutil
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from dymag_ode.data.export.writers import Records
-from dymag_ode.files import atomic_path, exclusive
+from dymag_ode.files import atomic_path, clear_folder, locked_folder
 
 _CHECK = 4  # bytes of a checksum
 
@@ -86,14 +85,12 @@ class Parts:
 def work_folder(output: Path) -> Iterator[Path]:
     """A locked folder beside `output`. It outlives a failure if it holds any part, and nothing else does."""
     folder = output.with_name(f".{output.name}.parts")
-    folder.mkdir(parents=True, exist_ok=True)
-    with exclusive(folder / "lock", f"Another command is writing {output}. Wait for it, or choose another name."):
+    with locked_folder(folder, f"Another command is writing {output}. Wait for it, or choose another name."):
         finished = False
         try:
-            for draft in folder.glob(".*"):  # left by a killed command
-                draft.unlink()
+            clear_folder(folder, ".*")  # drafts left by a killed command
             yield folder
             finished = True
         finally:
             if finished or not any(folder.glob("*.arrow")):
-                shutil.rmtree(folder, ignore_errors=True)
+                clear_folder(folder)
