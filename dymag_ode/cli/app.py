@@ -6,14 +6,23 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.console import Console
+from typer.core import TyperGroup
 
+from dymag_ode.cli.encoding import spell_out_symbols
 from dymag_ode.errors import DymagError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+class _Commands(TyperGroup):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        spell_out_symbols()  # here, because the help is printed before any callback runs
+        return super().main(*arguments, **options)
+
+
+app = typer.Typer(cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 # Users' text is printed as it is, never read as markup.
 console = Console(markup=False, highlight=False, emoji=False)
