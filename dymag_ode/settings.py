@@ -21,7 +21,7 @@ class _Explained(ModelMetaclass):
 
     def __call__(cls: Any, *values: Any, **settings: Any) -> Any:
         if values:
-            settings = dict(zip(cls.model_fields, values, strict=False), **settings)
+            settings |= _named(cls, values, settings)
         try:
             return super().__call__(**settings)
         except ValidationError as error:
@@ -36,6 +36,23 @@ class Settings(BaseModel, metaclass=_Explained):
     def keywords(self, group: type["Settings"]) -> dict[str, Any]:
         """The values of the settings that a more general group declares."""
         return {name: getattr(self, name) for name in group.model_fields}
+
+
+def _named(group: Any, values: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
+    """Positional arguments, under the names of the group's first settings."""
+    names = list(group.model_fields)
+    if len(values) > len(names):
+        raise SettingError(
+            f"{group.__name__} has {len(names)} settings, but {len(values)} values were given. "
+            f"Give them by name: {', '.join(names)}."
+        )
+    named = dict(zip(names, values, strict=False))
+    if twice := [name for name in named if name in keywords]:
+        raise SettingError(
+            f"{group.__name__} was given {twice[0]} twice: {named[twice[0]]!r:.80} by position, and "
+            f"{keywords[twice[0]]!r:.80} by name. Remove one."
+        )
+    return named
 
 
 def _groups(annotation: Any) -> Iterator[type[BaseModel]]:

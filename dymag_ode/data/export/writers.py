@@ -14,12 +14,14 @@ from pyarrow import csv, parquet
 
 from dymag_ode import __version__
 from dymag_ode.data.read import Reader
-from dymag_ode.errors import SettingError
+from dymag_ode.errors import LimitError, SettingError
 from dymag_ode.files import atomic_path, is_result
 
 FORMAT = 1
 METADATA_KEY = "dymag_ode"
-_SLICE = 2**14
+_SLICE_BYTES = 2**22
+# NumPy pads every text of an array to the longest. An array is refused only if it is past all three limits.
+MAX_PADDED_BYTES, MAX_TEXT_LENGTH, MAX_TIMES_MEAN_LENGTH = 10**9, 1000, 100
 
 
 class Records(NamedTuple):
@@ -53,7 +55,7 @@ def write_rows(path: Path, batches: Batches, columns: Sequence[str], settings: d
         _WRITERS[ending](draft, batches, columns, text)
         if ending == ".csv":  # a comment line would break most readers of CSV
             with atomic_path(scratch / beside.name) as settings_draft:
-                settings_draft.write_text(text + "\n")
+                settings_draft.write_text(text + "\n", "utf-8")
     if ending == ".csv":
         beside.unlink(missing_ok=True)  # so that old settings never stand beside new rows
     whole.replace(path)
@@ -88,7 +90,8 @@ def _as_text(cells: Any) -> Any:
 def write_csv_rows(path: Path, batches: Batches, columns: Sequence[str], settings: str) -> None:
     schema, tables = _tables(batches, columns)
     names = _as_text(pa.array(schema.names)).to_pylist()
-    with csv.CSVWriter(path, pa.schema(zip(names, schema.types, strict=True))) as writer:
+    schema = pa.schema(zip(names, schema.types, strict=True))
+    with path.open("wb") as file, csv.CSVWriter(file, schema) as writer:  # the writer would leave its own file open
         for table in tables:
             writer.write(pa.table([_as_text(each) if each.type == pa.string() else each for each in table], names))
 
@@ -102,6 +105,20 @@ def _start_array(archive: zipfile.ZipFile, name: str, dtype: np.dtype, shape: tu
     return file
 
 
+def _text_dtype(name: str, cells: Any) -> np.dtype:
+    lengths = pc.utf8_length(cells)
+    longest, mean = pc.max(lengths).as_py() or 1, pc.mean(lengths).as_py() or 0
+    size = 4 * longest * len(cells)
+    if size > MAX_PADDED_BYTES and longest > max(MAX_TEXT_LENGTH, MAX_TIMES_MEAN_LENGTH * mean):
+        text = cells[pc.index(lengths, longest).as_py()].as_py()
+        raise LimitError(
+            f"{text[:30]!r}... among the {name} has {longest:,} characters. An .npz pads all {len(cells):,} to "
+            f"that length, which takes {size / 1e9:,.1f} GB; the limit is {MAX_PADDED_BYTES / 1e9:g} GB. Shorten it, "
+            "or write a .parquet or .csv file."
+        )
+    return np.dtype(f"U{longest}")
+
+
 def _write_npz(path: Path, batches: Batches, columns: Sequence[str], settings: str) -> None:
     """What `numpy.savez` writes, without holding the features in memory and without pickles."""
     keys = pa.concat_tables(rows.keys for rows in batches())
@@ -110,12 +127,13 @@ def _write_npz(path: Path, batches: Batches, columns: Sequence[str], settings: s
         for name, cells in (arrays | ({"columns": pa.array(columns)} if columns else {})).items():
             if cells.type == pa.string():
                 cells = cells.fill_null("")
-                dtype = np.dtype(f"U{pc.max(pc.utf8_length(cells)).as_py() or 1}")
+                dtype = _text_dtype(name, cells)
             else:
                 dtype = cells.to_numpy().dtype
+            step = max(_SLICE_BYTES // dtype.itemsize, 1)
             with _start_array(archive, name, dtype, (len(cells),)) as file:
-                for start in range(0, len(cells), _SLICE):
-                    file.write(cells[start : start + _SLICE].to_numpy(zero_copy_only=False).astype(dtype).tobytes())
+                for start in range(0, len(cells), step):
+                    file.write(cells[start : start + step].to_numpy(zero_copy_only=False).astype(dtype).tobytes())
         with archive.open("settings.npy", "w") as file:
             np.save(file, np.array(settings))
         if columns:
