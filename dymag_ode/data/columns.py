@@ -1,5 +1,6 @@
 """The columns of x and y, matched by the names that `read_graphs` gave them."""
 
+import re
 from collections.abc import Sequence
 from copy import copy
 from typing import Any
@@ -19,6 +20,18 @@ def column_names(graph: object, of: str = "x") -> tuple[str, ...]:
     return tuple(texts[0].split("\t")) if texts else ()
 
 
+def place_names(width: int) -> tuple[str, ...]:
+    """Names for columns that have none."""
+    return tuple(f"column {place} of {width}" for place in range(width))
+
+
+def _unnamed_columns(graph: object, wanted: Sequence[str], of: str) -> tuple[str, ...]:
+    """The `place_names` of a graph's columns, if `wanted` are such names and the graph has other columns too."""
+    shape = getattr(getattr(graph, of, None), "shape", ())
+    by_place = wanted and re.fullmatch(r"column \d+ of \d+", wanted[0])
+    return place_names(shape[1]) if by_place and len(shape) == 2 and shape[1] != len(wanted) else ()
+
+
 def with_columns(graph: Any, wanted: Sequence[str], of: str = "x") -> Any:
     """The graph with just these columns, in this order, if its own have names.
 
@@ -26,7 +39,7 @@ def with_columns(graph: Any, wanted: Sequence[str], of: str = "x") -> Any:
     """
     if len(set(headings(getattr(graph, "_store", {}), of))) > 1:
         return [with_columns(one, wanted, of) for one in graph.to_data_list()]
-    if (names := column_names(graph, of)) in ((), tuple(wanted)):
+    if (names := column_names(graph, of) or _unnamed_columns(graph, wanted, of)) in ((), tuple(wanted)):
         return graph
     places = []
     for name in wanted:

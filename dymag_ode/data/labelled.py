@@ -9,8 +9,9 @@ import pandas as pd
 import torch
 from torch_geometric.data import Batch, Data
 
-from dymag_ode.data.columns import column_names, with_columns
+from dymag_ode.data.columns import column_names, place_names, with_columns
 from dymag_ode.data.dataset import Dataset, unlabelled
+from dymag_ode.data.leaks import target_copies
 from dymag_ode.data.readers.labels import main_spellings
 from dymag_ode.data.target import Task, encode_target, guess_task
 from dymag_ode.errors import InputError
@@ -62,6 +63,32 @@ def labelled_graphs(
     target, values = encode_target(raw, names, task, classes)
     ids = list(map(str, range(len(raw))))
     return Dataset(name, graphs, "node" if on_nodes else "graph", target, values, ids, signals=signals)
+
+
+def without_target_copies(dataset: Dataset) -> Dataset:
+    """With no column of x that only restates the target. `signals` then names those that stay, by their places.
+
+    Graphs whose x and y both came from `read_graphs` are left alone: it kept such a column only if asked to.
+    """
+    graphs, shapes = dataset.graphs, {getattr(graph.x, "shape", ())[1:] for graph in dataset.graphs}
+    if len(shapes) > 1 or not all(torch.is_tensor(graph.x) and graph.x.layout == torch.strided for graph in graphs):
+        return dataset
+    if graphs[0].x.ndim > 2 or (dataset.signals and headings(graphs[0]._store, "y")):
+        return dataset
+    x, sizes = _array(torch.cat([graph.x for graph in graphs])), [graph.num_nodes for graph in graphs]
+    if len(x) != sum(sizes) or x.dtype.kind not in "biuf":
+        return dataset
+    x, are_classes = x[:, None] if x.ndim == 1 else x, bool(dataset.target.classes)
+    copies = target_copies(x, dataset.values, are_classes, sizes if dataset.level == "graph" else None)
+    if not copies:
+        return dataset
+    names = dataset.signals or place_names(x.shape[1])
+    kept = tuple(name for place, name in enumerate(names) if place not in copies)
+    if not kept:
+        raise InputError("x holds nothing but a copy of the target. Delete x, or set data.columns: x to keep it.")
+    left_out = ", ".join(names[place] for place in copies)
+    note = f"Left out of x: {left_out} (a copy of the target). data.columns: x keeps every column."
+    return replace(dataset, graphs=[with_columns(graph, kept) for graph in graphs], signals=kept, summary=note)
 
 
 def _array(values: object) -> np.ndarray:

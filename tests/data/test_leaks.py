@@ -3,8 +3,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from torch_geometric.data import Data
 
 import dymag_ode as dm
+from dymag_ode.data.columns import with_columns
+from dymag_ode.data.labelled import labelled_graphs, without_target_copies
 from dymag_ode.data.options import ReadOptions
 from dymag_ode.data.own import load_own
 from dymag_ode.data.read import Reader
@@ -115,3 +118,16 @@ def test_a_drawing_places_the_nodes_and_is_no_input(tmp_path, colours, inputs):
     assert found.x_columns == inputs
     if colours == "rgb":
         assert torch.equal(found.pos, torch.arange(4.0)[:, None] * torch.tensor([1.5, -2]))
+
+
+def test_a_copy_in_a_tensor_is_left_out_of_new_graphs_too():
+    x = torch.tensor(np.stack([AGE, 3 * AMOUNT, NOISE], 1))
+    graph = Data(x=x, y=torch.tensor(AMOUNT), num_nodes=SIZE)
+    dataset = without_target_copies(labelled_graphs(graph, "graphs"))
+    assert "column 1 of 3" in dataset.summary and graph.x is x
+    for each in (dataset.graphs[0], graph, Data(x=x[:, [0, 2]])):
+        assert torch.equal(with_columns(each, dataset.signals).x, x[:, [0, 2]])
+    with pytest.raises(dm.InputError, match="column 0 of 3"):
+        with_columns(Data(x=x.repeat(1, 2)), dataset.signals)
+    with pytest.raises(dm.InputError, match="nothing but a copy"):
+        without_target_copies(labelled_graphs(graph.update({"x": x[:, 1]}), "graphs"))
