@@ -17,12 +17,12 @@ import pandas as pd
 import torch
 from torch_geometric.data import Data
 
+from dymag_ode.data.cleaned import cleaned, with_same_attributes
 from dymag_ode.data.options import ReadOptions
 from dymag_ode.data.readers import joins
-from dymag_ode.data.readers.edges import UNNAMED
 from dymag_ode.data.readers.formats import input_files, read_source
 from dymag_ode.data.readers.labels import Labels, read_labels
-from dymag_ode.data.readers.source import Build, floats, node_ids
+from dymag_ode.data.readers.source import Build, node_ids
 from dymag_ode.data.readers.table import Table
 from dymag_ode.data.summary import Summary
 from dymag_ode.data.withheld import leaking_columns, left_out_note, withhold
@@ -35,8 +35,13 @@ from dymag_ode.graph.options import READING, GraphOptions
 def read_graphs(path: str | PathLike[str], *, quiet: bool = False, **options: Any) -> list[Data]:
     """The graphs of a file or a folder, with the graph conventions applied: an undirected edge is two arcs.
 
-    Takes the fields of `ReadOptions`, and `weight`, `directed` and `symmetrize`. Unless `quiet`, it prints what it
-    understood to stderr. Each graph has a `graph_id`, and `x_columns` and `y_columns` hold names, between tabs. One
+    Where the file says that it is directed, arcs stay one-way and the graph has `directed = True`, unless you pass
+    `directed=False` or `symmetrize`. With `directed=True` that holds for any file.
+
+    Takes the fields of `ReadOptions`, and `weight`, `directed`, `symmetrize` and `self_loops`. Unless `quiet`, it
+    prints what it understood to stderr.
+
+    Each graph has a `graph_id`, and `x_columns` and `y_columns` hold names, between tabs. One
     that could not be parsed keeps its place, with no nodes and the reason in `failure`.
     """
     graph_options = GraphOptions(**{name: options.pop(name) for name in READING if name in options})
@@ -44,7 +49,8 @@ def read_graphs(path: str | PathLike[str], *, quiet: bool = False, **options: An
     graphs, names = reader.graphs(clean=True), {"x_columns": reader.signals}
     names["y_columns"] = list(reader.labels.names) if reader.labels else []
     # One string each, which PyG takes for no node or edge attribute.
-    columns = {key: "\t".join(each) for key, each in names.items() if each}
+    columns: dict[str, Any] = {key: "\t".join(each) for key, each in names.items() if each}
+    columns |= {"directed": True} if graph_options.directed else {}
     for graph in graphs if columns else ():
         graph._store._mapping.update(columns)
     if not quiet:
@@ -92,7 +98,9 @@ def failures(graphs: Sequence[Data]) -> list[str]:
 
 def tally(graph: Graph) -> Counter[str]:
     """The counts of a `Summary`."""
-    return Counter({**graph.cleaning, "graphs": graph.num_graphs, "nodes": graph.num_nodes, "arcs": graph.num_arcs})
+    loops = np.count_nonzero(graph.pattern.src == graph.pattern.dst) if graph.has_loops else 0
+    sizes = {"graphs": graph.num_graphs, "nodes": graph.num_nodes, "arcs": graph.num_arcs}
+    return Counter(graph.cleaning | sizes | {"kept_loops": int(loops)})
 
 
 def facts_of(graphs: Sequence[Data], valid: Graph) -> dict[str, Any]:
@@ -124,7 +132,7 @@ class Reader:
             self.source = source = read_source(self.path, self.options, self.graph_options)
         self.ids, self.signals = source.ids, source.signals
         self.built: list[Data] | None = None
-        self.summary = Summary(str(path), self.graph_options.directed, source.weight, source.notes)
+        self.summary = Summary(str(path), bool(self.graph_options.directed), source.weight, source.notes)
         tables: dict[Literal["graph", "node"], list[Table]] = {"graph": [], "node": self._join_nodes()}
         if labelled and self.options.graphs:
             tables["graph"].append(joins.graph_table(self.ids, self.options.graphs, self.options, source.notes))
@@ -160,6 +168,8 @@ class Reader:
         if source.kind != "network" and not options.nodes:
             return []
         self.built = graphs = source.build(list(source.records()))
+        for graph in graphs if self.graph_options.directed is not None else ():
+            del graph.directed  # the keyword overrules the file
         if options.nodes:
             table = joins.node_table(graphs, self.ids, options.nodes, options, source.notes, source.kind == "network")
         elif source.node_tables:
@@ -236,9 +246,9 @@ class Reader:
             if reason:
                 self.summary.failures.append(f"{self.source.place(graph)}: {reason}")
 
-    def validate(self, graphs: Sequence[Data], where: object = None) -> Graph:
+    def validate(self, graphs: Sequence[Data], where: object = None, follow_direction: bool = False) -> Graph:
         try:
-            return as_graph(graphs, self.graph_options)
+            return as_graph(graphs, self.graph_options, follow_direction)
         except InputError as error:
             raise InputError(f"{where or self.path}: {error}") from None
 
@@ -253,15 +263,16 @@ class Reader:
             nodes, arcs = (sum(map(size, graphs)) for size in (_num_nodes, _num_arcs))
             self.summary.counts.update(graphs=len(graphs), nodes=nodes, arcs=arcs)
         for place, graph in enumerate(() if self.source.is_clean else graphs):
-            valid = self.validate([graph], self.source.place(place))
-            self.summary.counts.update(tally(valid))
-            graphs[place] = _cleaned(graph, valid, self.graph_options.weight) if clean else graph
+            valid = self.validate([graph], self.source.place(place), clean and not self.graph_options.symmetrize)
+            counts = tally(valid)
+            self.summary.counts.update(counts, directed_arcs=valid.directed * (counts["arcs"] - counts["kept_loops"]))
+            graphs[place] = cleaned(graph, valid, self.graph_options.weight) if clean else graph
         if self.labels:
             sizes = [graph.num_nodes if self.labels.level == "node" else 1 for graph in graphs]
             with _no_collection():
                 for graph, end, size in zip(graphs, np.cumsum(sizes).tolist(), sizes, strict=True):
                     graph._store.update(self.labels.attributes(slice(end - size, end)))
-        return _with_same_attributes(graphs) if "edge_names" in graphs[0] else graphs
+        return with_same_attributes(graphs) if "edge_names" in graphs[0] else graphs
 
 
 def _num_nodes(graph: Data) -> int:
@@ -270,23 +281,3 @@ def _num_nodes(graph: Data) -> int:
 
 def _num_arcs(graph: Data) -> int:
     return graph._store["edge_index"].shape[1]
-
-
-def _cleaned(graph: Data, valid: Graph, weight: str | None) -> Data:
-    changed = {name: valid.edge[name] for name in graph.edge_names if name not in ("edge_weight", weight)}
-    if valid.weights is not None:
-        names = ["edge_weight", *{weight} & set(graph.edge_names)]
-        changed |= dict.fromkeys(names, floats(valid.weights.numpy()))
-    return Data(**(graph.to_dict() | changed | {"edge_index": torch.stack([valid.src, valid.dst]), UNNAMED: None}))
-
-
-def _with_same_attributes(graphs: list[Data]) -> list[Data]:
-    """PyG collates only graphs that have the same attributes, which the files of a folder need not."""
-    if any("edge_weight" in graph for graph in graphs):
-        for graph in graphs:
-            if "edge_weight" not in graph:  # a repeated arc counted once, and must not add up now
-                kept = np.unique(graph.edge_index.numpy(), axis=1, return_index=True)[1]
-                graph.update({name: graph[name][kept] for name in graph.edge_names})
-                graph.edge_index, graph.edge_weight = graph.edge_index[:, kept], torch.ones(len(kept))
-    shared = set.intersection(*(set(graph.keys()) for graph in graphs)) - {"edge_names"}
-    return [Data(**{name: value for name, value in graph.items() if name in shared}) for graph in graphs]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 _SHOWN = 20
 _CLEANING = {
+    "kept_loops": "kept {:,} self-loops",
     "self_loops": "dropped {:,} self-loops",
     "zero_weights": "dropped {:,} zero weights",
     "repeats": "merged {:,} repeated arcs",
@@ -14,7 +15,11 @@ _CLEANING = {
 
 @dataclass
 class Summary:
-    """`str(summary)` is the report. `counts` has `graphs`, `nodes`, `arcs` and the keys of `Graph.cleaning`."""
+    """`str(summary)` is the report.
+
+    `counts` has `graphs`, `nodes`, `arcs` and the keys of `Graph.cleaning`. Among the arcs, `kept_loops` are
+    self-loops, and `directed_arcs` are the others of directed graphs.
+    """
 
     path: str
     directed: bool
@@ -24,11 +29,19 @@ class Summary:
     failures: list[str] = field(default_factory=list)  # each with its place
 
     @property
+    def _undirected(self) -> int:
+        """How many edges are two arcs each."""
+        counts = self.counts
+        return 0 if self.directed else (counts["arcs"] - counts["kept_loops"] - counts["directed_arcs"]) // 2
+
+    @property
     def edges(self) -> int:
-        return self.counts["arcs"] if self.directed else self.counts["arcs"] // 2
+        return self.counts["arcs"] - self._undirected
 
     def __str__(self) -> str:
-        graphs, kind = self.counts["graphs"], "directed" if self.directed else "undirected"
+        graphs, kind = self.counts["graphs"], "undirected"
+        if self.directed or self.counts["directed_arcs"]:
+            kind = "directed or undirected" if self._undirected else "directed"
         lines = [
             f"Read {self.path}: {graphs:,} graph{'s' * (graphs != 1)}, {self.counts['nodes']:,} nodes, "
             f"{self.edges:,} {kind} edges; weights: {self.weight or 'none'}.",

@@ -19,6 +19,7 @@ from dymag_ode.data.readers.source import Source, network
 from dymag_ode.data.readers.table import Table
 from dymag_ode.data.readers.text import check_nodes, parsing
 from dymag_ode.errors import InputError, LimitError
+from dymag_ode.graph.conventions import ASYMMETRY
 from dymag_ode.graph.memory import require_memory
 from dymag_ode.graph.options import GraphOptions
 
@@ -39,7 +40,7 @@ def read_mtx(text: str, path: Path, options: GraphOptions) -> Source:
     """Entry `[i, j]` is the arc i → j, and ids count from 1 as the file does."""
     with parsing(path, "Matrix Market"):
         content = standard_mtx(text)
-        rows, columns, entries, _, kind, _ = scipy.io.mminfo(io.BytesIO(content))
+        rows, columns, entries, _, kind, symmetry = scipy.io.mminfo(io.BytesIO(content))
         if rows != columns or kind == "complex":
             raise InputError(f"{path} is a {kind} {rows}×{columns} matrix, but a graph needs a real, square one.")
         _check_declared(rows, 2 * min(entries, content.count(b"\n")), path)
@@ -51,7 +52,14 @@ def read_mtx(text: str, path: Path, options: GraphOptions) -> Source:
     ids = [str(node + 1) for node in range(rows)]
     edge = {} if kind == "pattern" else {"edge_weight" if weighted else UNNAMED: matrix.data}
     graph = network(ids, np.stack([matrix.row, matrix.col]), edge)
+    if symmetry != "symmetric" and not _is_symmetric(matrix.tocsr() if weighted else matrix.astype(bool).tocsr()):
+        graph.directed = True
     return Source(path, "network", [path.name], [graph].copy, weight="matrix entries" if weighted else None)
+
+
+def _is_symmetric(matrix: sp.csr_array) -> bool:
+    matrix = matrix.astype(float)
+    return not (abs(matrix - matrix.T) > ASYMMETRY * abs(matrix)).nnz
 
 
 def attribute_table(records: Sequence[Mapping[str, Any]], places: Sequence[Any], path: Path, unit: str) -> Table:
@@ -64,19 +72,21 @@ def attribute_table(records: Sequence[Mapping[str, Any]], places: Sequence[Any],
     return Table(cells, path, unit=unit)
 
 
-def _from_networkx(graphs: list[nx.Graph], path: Path, options: GraphOptions) -> Source:
+def _from_networkx(graphs: list[nx.Graph], path: Path, options: GraphOptions, declares: bool = True) -> Source:
+    """`declares` is whether the format says if a graph is directed."""
     built, node_tables, column = [], [], None
     for graph in graphs:
         ids, position = [str(node).strip() for node in graph], {node: place for place, node in enumerate(graph)}
         edges = list(graph.edges(data=True))
         if options.directed and not graph.is_directed():
-            edges += [(dst, src, record) for src, dst, record in edges]
+            edges += [(dst, src, record) for src, dst, record in edges if src != dst or not options.self_loops]
         records = [graph.graph.get("edge_default", {}) | edge[2] for edge in edges]
         table = attribute_table(records, [edge[:2] for edge in edges], path, "edge")
         for name in table.named("weight"):
             table.cells[name] = table.cells[name].replace("", "1")  # Gephi leaves out a weight of 1
         edge, column = edge_attributes(table, [name for name in table.names if name != "id"], options.weight)
         built.append(network(ids, np.array([[position[each[end]] for each in edges] for end in (0, 1)]), edge))
+        built[-1].directed = (declares and graph.is_directed()) or None
         records = [graph.graph.get("node_default", {}) | record for record in graph.nodes.values()]
         node_tables.append(attribute_table(records, ids, path, "node"))
     unused = sorted({name for graph in built for name in graph.edge_names} - {options.weight, "edge_weight"})
@@ -111,13 +121,14 @@ def read_dict_edges(text: str, path: Path, options: GraphOptions) -> Source:
     """What `networkx.write_edgelist` writes by default: `a b {'weight': 2}`."""
     with parsing(path, "as a NetworkX edge list"):
         graph = nx.parse_edgelist(text.splitlines(), create_using=nx.MultiDiGraph)
-    return _from_networkx([graph], path, options)
+    return _from_networkx([graph], path, options, declares=False)
 
 
-def _graph6(line: bytes) -> Data:
+def _graph6(line: bytes, self_loops: bool) -> Data:
     graph = nx.from_sparse6_bytes(line) if line.startswith(b":") else nx.from_graph6_bytes(line)
     index = np.array(list(graph.edges()), np.int64).reshape(-1, 2).T
-    return network([str(node) for node in graph], np.concatenate([index, index[::-1]], 1), {})
+    back = index[::-1, index[0] != index[1]] if self_loops else index[::-1]
+    return network([str(node) for node in graph], np.concatenate([index, back], 1), {})
 
 
 def read_graph6(text: str, path: Path, options: GraphOptions) -> Source:
@@ -135,6 +146,6 @@ def read_graph6(text: str, path: Path, options: GraphOptions) -> Source:
     graphs = []
     for place, line in lines.items():
         with parsing(Path(f"{path}, line {place},"), "graph6"):
-            graphs.append(_graph6(line.encode()))
+            graphs.append(_graph6(line.encode(), options.self_loops))
     ids = [path.name] if len(graphs) == 1 else [str(place + 1) for place in range(len(graphs))]
     return Source(path, "network", ids, graphs.copy, lines=list(lines), is_clean=":" not in text)
