@@ -5,10 +5,11 @@ from typing import Literal
 
 import numpy as np
 
-from dymag_ode.errors import InputError
+from dymag_ode.errors import InputError, LimitError
 from dymag_ode.settings import Settings
 
 Task = Literal["classification", "multilabel", "regression"]
+MAX_CLASSES = 2_000
 
 
 class Target(Settings):
@@ -88,8 +89,13 @@ def encode_target(
         raise InputError(f"A class is one column, but the target has {raw.shape[1]}. Try data.task: multilabel.")
     if (values[known] % 1).any():
         raise InputError("Classes are names or whole numbers, but the target has fractions. Try data.task: regression.")
-    present, values[known] = np.unique(values[known].astype(int), return_inverse=True)
-    kept = [classes[index] if classes else index for index in present.tolist()]
+    present, values[known] = np.unique(raw[known], return_inverse=True)  # floats would merge long integers
+    if len(present) > MAX_CLASSES:
+        raise LimitError(
+            f"The target {names[0]!r} has {len(present):,} classes; the limit is {MAX_CLASSES:,}. Check that it is not "
+            "a column of ids. If it holds amounts, set data.task to regression."
+        )
+    kept = [classes[index] if classes else index for index in map(int, present.tolist())]
     if len(kept) < 2:
         raise InputError(f"Every item is in the class {kept[0]}, so there is nothing to tell apart.")
     return Target(task=task, names=names, classes=kept), values

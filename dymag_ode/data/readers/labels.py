@@ -1,6 +1,8 @@
 """Targets and given splits, from a table with one row for each graph or node."""
 
+import re
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -13,7 +15,14 @@ from dymag_ode.data.readers.table import NUMBER, Table, loosely
 from dymag_ode.errors import InputError
 
 _NO_CLASS = ("", "na", "n/a", "#n/a", "nan", "null", "?")  # "none" and "-" are often classes
-_AMOUNT = rf"[(<>=~≤≥$€£ ]*{NUMBER} ?(?:[)%-]|[nµμm]M)?"  # a number as people annotate it
+_NOT_MEASURED = r"n\.?[dta]\.?|n/[dt]|not (?:determined|tested|measured|available)|missing|-+|[–—.]"  # among numbers
+_ERROR = rf" ?\(?(?:±|\+/-|\+-) ?{NUMBER}\)?"
+_UNIT = r" ?(?:%|°[CF]?|[fpnµμum]M|[a-zA-Zµμ]+/[a-zA-Zµμ]+)| (?:[a-zA-Zµμ°Å]{1,4}|days|hours|years)"
+# A number as people annotate it: <5, 5.1 ± 0.2, 5.1 (0.2), 5.1 nM, 5.1*
+_AMOUNT = rf"(?:[(<>=~≈≤≥$€£ ]|ca\.)*{NUMBER}(?:{_ERROR}| ?\({NUMBER}\))?(?:{_UNIT})?(?: ?[)*-])?"
+_REMEDY = "Write every value as a plain number in one unit, or list those to leave out in `unlabelled`."
+_FEW_GROUPS = 5  # such as <5 and >5, or the doses 1 mg and 10 mg
+_FEW_CODES = 20
 _SWITCHES = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 
@@ -27,6 +36,12 @@ class Labels:
     classes: tuple[str, ...]  # if the target is text, `values` index these
     split: list[str] | None
 
+    @cached_property
+    def _needs_float64(self) -> bool:
+        """Whether these are whole numbers, and so perhaps classes, of which float32 would merge some."""
+        known = np.unique(self.values[np.abs(self.values) < 1e38])
+        return not (known % 1).any() and len(np.unique(known.astype(np.float32))) < len(known)
+
     def attributes(self, rows: slice) -> dict[str, object]:
         """`y`, `y_mask`, `classes` and `split` for one graph."""
         found: dict[str, object] = {}
@@ -34,7 +49,10 @@ class Labels:
             found["split"] = self.split[rows] if self.level == "node" else self.split[rows.start]
         if self.names:
             values = self.values[rows, 0] if self.classes else self.values[rows]
-            found["y"] = torch.from_numpy(np.nan_to_num(values, nan=-1)).long() if self.classes else floats(values)
+            if self.classes:
+                found["y"] = torch.from_numpy(np.nan_to_num(values, nan=-1)).long()
+            else:
+                found["y"] = torch.tensor(values) if self._needs_float64 else floats(values)
             found["y_mask"] = torch.from_numpy(~np.isnan(values))
         return found | ({"classes": self.classes} if self.classes else {})
 
@@ -50,9 +68,49 @@ def _classes(cells: pd.Series, numeric: bool) -> tuple[np.ndarray, tuple[str, ..
     """Class indices and names. A word that is typed in several ways is one class, under its commonest spelling."""
     names = cells[~cells.str.lower().isin(_NO_CLASS)].value_counts().index.to_series()
     named = main_spellings(names)
-    classes = tuple(sorted(dict.fromkeys(named.values()), key=float if numeric else str))
+    classes = tuple(sorted(dict.fromkeys(named.values()), key=(lambda name: (float(name), name)) if numeric else str))
     index = {name: place for place, name in enumerate(classes)}
     return cells.map({name: index[main] for name, main in named.items()}).to_numpy(float, na_value=np.nan), classes
+
+
+def _are_long_codes(cells: pd.Series) -> bool:
+    """Whole numbers with more digits than a float holds are names, if they are few or a float would merge them."""
+    if not (cells.str.len().gt(15).any() and cells.str.fullmatch("-?[0-9]+").all()):
+        return False
+    names = cells.unique().tolist()
+    return len(names) <= _FEW_CODES or len(set(map(float, names))) < len(names)
+
+
+def _are_amounts(table: Table, name: str) -> bool:
+    """Whether a column holds measurements, even if a unit, a bound or a word is among them."""
+    known = table.rows(~table.missing(name) & ~_not_measured(table.cells[name]))
+    cells = known.cells[name]
+    if not len(cells) or _are_long_codes(cells):
+        return False
+    has_numbers = known.numeric_share(name) > 0
+    if known.numeric_share(name, _AMOUNT) > 0.5:
+        values = cells.drop_duplicates()
+        are_groups = len(values) <= min(_FEW_GROUPS, len(cells) // 2)
+        return has_numbers or not are_groups or bool(values.str.contains(rf"{_ERROR}|^[0-9]*\.[0-9]+ ").any())
+    # A word such as "inactive" may fill most of the rows, but it is only one of the values.
+    distinct = known.rows(~cells.duplicated().to_numpy(bool))
+    share = distinct.numeric_share(name, _AMOUNT)
+    has_fractions = distinct.numeric_share(name, r"[-+<>]?[0-9]*[.,][0-9]+.*") > 0
+    return share >= 0.5 and (has_fractions or share * len(distinct.cells) > 2)
+
+
+def _not_measured(cells: pd.Series) -> np.ndarray:
+    return cells.str.lower().str.fullmatch(f"(?:{_NOT_MEASURED})").to_numpy(bool)
+
+
+def _bare_numbers(cells: pd.Series) -> pd.Series:
+    """Measurements without their ± errors, and without a unit that all of them share."""
+    cells = cells.mask(_not_measured(cells), "").str.replace(_ERROR, "", regex=True)
+    filled = cells[cells.str.contains("[0-9]")]
+    unit = re.search(rf"[0-9]({_UNIT})$", filled.iloc[0]) if len(filled) else None
+    if unit and filled.str.fullmatch(rf".*[0-9] ?{re.escape(unit[1].strip())}").all():
+        return cells.str.removesuffix(unit[1].strip()).str.strip()
+    return cells
 
 
 def read_labels(
@@ -74,12 +132,13 @@ def read_labels(
     classes: tuple[str, ...] = ()
     for place, name in enumerate(names):
         share = table.numeric_share(name)
-        # Measurements such as 12% or <0.5 must not turn into as many classes.
-        are_amounts = table.numeric_share(name, _AMOUNT) > 0.5 and (share > 0 or table.cells[name].nunique() > 5)
+        are_amounts = _are_amounts(table, name)
         if len(names) == 1 and (are_classes or not are_amounts) and not table.missing(name).all():
             values[:, place], classes = _classes(table.cells[name], share == 1)
             continue
-        if share == 0:
+        if are_amounts and share < 1:
+            table.cells[name] = _bare_numbers(table.cells[name])
+        elif share == 0:
             table.cells[name] = table.cells[name].str.lower().replace(_SWITCHES)
-        values[:, place] = table.numbers(name, "Fix the cell, or leave it empty, or list the value in `unlabelled`.")
+        values[:, place] = table.numbers(name, _REMEDY)
     return Labels(level, tuple(names), values, classes, split)
