@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from dymag_ode.settings import Settings
 
-Format = Literal["edges", "mtx", "graphml", "gml", "graph6", "tu", "smiles", "sdf", "pdb", "mmcif"]
+Format = Literal["edges", "sif", "mtx", "graphml", "gml", "graph6", "tu", "smiles", "sdf", "pdb", "mmcif"]
 
 
 def _name(value: Any) -> Any:
@@ -35,6 +35,7 @@ class ReadOptions(Settings):
     decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark, where 1,234 leaves it open.")
     header: bool | None = Field(default=None, description="Whether an edge list's first row names its columns.")
     ends: tuple[Name, Name] | None = Field(default=None, description="The two columns that hold an edge's ends.")
+    bipartite: bool | None = Field(default=None, description="Whether the two ends are different kinds of node.")
     smiles: Name | None = Field(default=None, description="The column that holds SMILES.")
     id: Name | None = Field(default=None, description="The column of ids in a table of nodes, graphs or molecules.")
     nodes: Path | None = Field(default=None, description="A table with one row for each node, joined by id.")

@@ -21,7 +21,7 @@ from dymag_ode.errors import InputError
 SEPARATORS: tuple[str, ...] = ("\t", ";", ",", "|", " ")
 _SAMPLE = 200  # lines that decide the layout
 _TITLE = 30  # rows that may stand above the header, besides comments
-_COMMENT = r"[#%](?:[ \t#%=*-]|$)|```|\"?sep=.\"?$"  # "#python" may be an id
+COMMENT = r"[#%](?:[ \t#%=*-]|$)|```|\"?sep=.\"?$"  # "#python" may be an id
 
 Row = list[str]
 IsHeader = Callable[[Row], bool]
@@ -33,10 +33,28 @@ class Layout(NamedTuple):
     header: int | None  # the line whose names were recognised
 
 
-def _split(line: str, separator: str) -> Row:
+def split_row(line: str, separator: str) -> Row:
     line = " ".join(line.split()) if separator == " " else line
-    line = line[: csv.field_size_limit()].replace("\0", "")
+    line = line.replace("\0", "").replace("\n", " ")
+    if '"' not in line:
+        return [cell.strip() for cell in line.split(separator)] if line else []
+    line = line[: csv.field_size_limit()]
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+
+
+def _first_lines(text: str) -> list[str]:
+    """A row whose quoted cells hold line breaks stands whole at its first line, and its other lines are empty."""
+    lines = [line.rstrip("\n") for line in islice(io.StringIO(text[: 2**22]), _SAMPLE)]
+    for place, line in enumerate(lines):
+        if line.count('"') % 2 and re.search(r'(?:^|[\t;,| ])"', line) and not re.match(COMMENT, line):
+            end = next((end for end in range(place + 1, len(lines)) if _ends_quoted_row(lines[end])), None)
+            if end is not None:
+                lines[place : end + 1] = ["\n".join(lines[place : end + 1])] + [""] * (end - place)
+    return lines
+
+
+def _ends_quoted_row(line: str) -> bool:
+    return bool(line.count('"') % 2 and re.search(r'"(?:$|[\t;,| ])', line))
 
 
 def _width(row: Row) -> int:
@@ -49,11 +67,11 @@ def _usual_width(rows: dict[int, Row]) -> int:
 
 
 def _layout(lines: list[str], separator: str, is_header: IsHeader) -> Layout:
-    split = {place: row for place, line in enumerate(lines, 1) if any(row := _split(line, separator))}
-    rows = {place: row for place, row in split.items() if not re.match(_COMMENT, lines[place - 1].strip())}
+    split = {place: row for place, line in enumerate(lines, 1) if any(row := split_row(line, separator))}
+    rows = {place: row for place, row in split.items() if not re.match(COMMENT, lines[place - 1].strip())}
     last = list(rows)[:_TITLE][-1] if rows else len(lines)
     for place, row in split.items():
-        names = row if place in rows else _split(lines[place - 1].lstrip("#% \t"), separator)
+        names = row if place in rows else split_row(lines[place - 1].lstrip("#% \t"), separator)
         if place > last or not names or re.fullmatch(NUMBER, names[0]) or not is_header(names):
             continue
         below = {line: cells for line, cells in rows.items() if line > place}
@@ -69,7 +87,7 @@ def _layout(lines: list[str], separator: str, is_header: IsHeader) -> Layout:
 
 def find_layout(text: str, is_header: IsHeader, separator: str | None, separators: tuple[str, ...]) -> Layout:
     """The separator under which a header is recognised, or else the first that splits most rows."""
-    lines = [line.rstrip("\n") for line in islice(io.StringIO(text[: 2**22]), _SAMPLE)]
+    lines = [line[: csv.field_size_limit()] for line in _first_lines(text)]
     layouts = [_layout(lines, each, is_header) for each in (separator or separators)]
     splitting = [each for each in layouts if 2 * sum(len(row) > 1 for row in each.rows.values()) >= len(each.rows) > 0]
     headed = [each for each in splitting if each.header]
@@ -91,9 +109,36 @@ def _first_row(layout: Layout) -> int:
     for place, row in layout.rows.items():
         filled = list(filter(None, row))
         is_full = _width(row) == width and len(filled) >= min(width, 2)
-        if is_full or seen[filled[0]] > 1 or re.fullmatch(NUMBER, filled[0]):
+        names_nodes = len(filled) > 1 and all(seen[cell] > 1 and not re.fullmatch(NUMBER, cell) for cell in filled[1:])
+        if is_full or names_nodes or seen[filled[0]] > 1 or re.fullmatch(NUMBER, filled[0]):
             return place
     return next(iter(layout.rows))
+
+
+def _with_row_names(layout: Layout, lines: list[str]) -> Layout:
+    """R's write.table names every column but the first, which names the rows. That one gets an empty name."""
+    width = _usual_width(layout.rows)
+    top = layout.header or max((place for place, row in layout.rows.items() if _width(row) < width), default=0)
+    names = layout.rows.get(top, [])
+    below = {place: row for place, row in layout.rows.items() if place > top}
+    firsts = [row[0] for row in below.values()]
+    if len(names) < 2 or not below or len(set(firsts)) < len(firsts):
+        return layout
+    if any(len(row) != len(names) + 1 for row in below.values()) or not any(row[-1] for row in below.values()):
+        return layout
+    is_first = layout.header or top == next(iter(layout.rows))
+    are_quoted = all(lines[place - 1].startswith('"') for place in (top, *below)) and lines[top - 1].endswith('"')
+    # Without quotation marks, the header may just as well lack its last name, or be a title.
+    counts = [[str(first + place) for place in range(len(firsts))] for first in (0, 1)]
+    are_default = re.fullmatch(r"V1 V2( V\d+)*", " ".join(names))
+    is_indented = lines[top - 1].startswith(" ") and lines[min(below) - 1].startswith("0 ")  # as pandas writes it
+    are_apart = layout.header and not {row[1] for row in below.values()}.intersection(firsts)
+    are_counted = firsts in counts and (
+        are_default or is_indented or are_apart or (layout.header and len(firsts) >= 10)
+    )
+    if (is_first and (are_quoted or are_counted)) or (names == firsts and not re.fullmatch(NUMBER, names[0])):
+        return Layout(layout.separator, {top: ["", *names], **below}, top)
+    return layout
 
 
 def read_table(
@@ -103,7 +148,9 @@ def read_table(
     layout = find_layout(text, is_header, options.separator, separators)
     if not layout.rows:
         raise InputError(f"{path} has no rows in its first {_SAMPLE} lines, only comments or separators.")
-    start = layout.header + 1 if layout.header else _first_row(layout)
+    lines = _first_lines(text)
+    layout = _with_row_names(layout, lines)
+    start = layout.header + 1 + lines[layout.header - 1].count("\n") if layout.header else _first_row(layout)
     names = layout.rows[layout.header] if layout.header else []
     width = max(len(row) for place, row in layout.rows.items() if place >= (layout.header or start))
     body = "".join(text.split("\n", start - 1)[start - 1 :])
@@ -111,7 +158,7 @@ def read_table(
         numbered = any(re.fullmatch(NUMBER, row[0]) for row in layout.rows.values()) and not re.search(
             r"(?m)^[^#%\n]+[\s,;]#\w", body[: 2**20]
         )
-        comment = f"(?!{SPREADSHEET_ERROR})[#%]|```" if numbered else _COMMENT
+        comment = f"(?!{SPREADSHEET_ERROR})[#%]|```" if numbered else COMMENT
         body = re.sub(f"(?m)^ *(?:{comment}).*", "", body)
     cells = _parse(body, path, layout.separator, width, start)
     above = sum(place < start for place in layout.rows) - bool(layout.header)

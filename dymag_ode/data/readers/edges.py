@@ -5,66 +5,36 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from torch_geometric.data import Data
 
 from dymag_ode.data.options import ReadOptions
-from dymag_ode.data.readers.delimited import name_columns, read_table
+from dymag_ode.data.readers.delimited import read_table
+from dymag_ode.data.readers.edge_header import is_edge_header, named_ends, row_names, with_header
+from dymag_ode.data.readers.edge_meaning import holds_times, one_way_rows, refuse_years, side_prefixes, two_kinds
+from dymag_ode.data.readers.lookalikes import refuse_adjacency_list, refuse_matrix
 from dymag_ode.data.readers.source import Source, is_free, network
-from dymag_ode.data.readers.table import NUMBER, SPREADSHEET_ERROR, Table, id_columns, loosely, match_keys, plain
+from dymag_ode.data.readers.table import SPREADSHEET_ERROR, Table, id_columns, loosely, match_keys, plain
 from dymag_ode.errors import InputError
 
-_ENDS = (
-    ("source|src|from|origin|sender|pre|parent", "target|tgt|dst|dest|destination|to|receiver|recipient|post|child"),
-    ("start", "end"),
-    ("head", "tail"),
-)
-_AFFIX = r"(?: ?(?:n|node|vertex))?(?: ?(?:id|name))?"
-_STEM = r"(?:node|vertex|id|gene|protein|interactor) ?"
-_END_FORMS = [
-    *([re.compile(f"(?:node ?)?(?:{end}){_AFFIX}") for end in pair] for pair in _ENDS),
-    [re.compile(_STEM + "[1a]"), re.compile(_STEM + "[2b]")],
-]
 WEIGHT_COLUMN = r"(edge ?)?weights?"
 IGNORED = "ignored_"  # before the name of a column of weights that are not used, which PyG would take for weights
 UNNAMED = f"{IGNORED}edge_weight"  # such weights where the file names no columns; only an edge target reads them
 GRAPH_COLUMN = r"graph( ?id)?"
 
 
-def _named_ends(names: list[str]) -> list[str] | None:
-    """The two columns whose names say that they are an edge's ends."""
-    plains = {name: plain(name) for name in sorted(names, key=len)}
-    for pair in _END_FORMS:
-        found = [[name for name, bare in plains.items() if form.fullmatch(bare)] for form in pair]
-        if all(found):
-            return [found[0][0], found[1][0]]
-    return None
-
-
-def is_edge_header(names: list[str]) -> bool:
-    return _named_ends(names) is not None
-
-
-def _starts_with_names(table: Table) -> bool:
-    """Whether a first row that has none of the usual names is a header all the same."""
-    first, rest = table.cells.iloc[0], table.rows(np.arange(1, min(len(table.cells), 1000)))
-    if any(re.fullmatch(NUMBER, cell) for cell in first) or not len(rest.cells):
-        return False
-    if any(table.cells[name].iloc[1:].isin(first.iloc[:2]).any() for name in table.names[:2]):
-        return False
-    if any(rest.numeric_share(name) == 1 for name in table.names):
-        return True
-    raise InputError(
-        f"{table.place(0)}: {first.iloc[0]!r} and {first.iloc[1]!r} come up nowhere else, so this row may be a header "
-        "or an edge. Set `header` to true or false, or name the columns source and target."
-    )
-
-
-def _ends(table: Table, options: ReadOptions) -> list[str]:
+def _ends(table: Table, own: list[str], options: ReadOptions) -> list[str]:
     if options.ends:
         return [table.column(name, "ends") for name in options.ends]
-    if named := _named_ends(table.names):
+    if named := named_ends(table.names):
         return named
-    names = [name for name in table.names if not re.fullmatch(f"{WEIGHT_COLUMN}|{GRAPH_COLUMN}", plain(name))]
+    names = [name for name in own if not re.fullmatch(f"{WEIGHT_COLUMN}|{GRAPH_COLUMN}", plain(name))]
     if not table.has_header and len(names) <= 4:
+        first = table.cells[names[0]]
+        if len(names) > 2 and holds_times(table, names[0]) and not holds_times(table, names[1]):
+            raise InputError(
+                f"{table.place(0)}: the first column holds numbers such as {first.iloc[0]}, which may be times or ids. "
+                f"Set `ends` to {names[1:3]} or {names[:2]}, and `weight` to a column or null."
+            )
         return names[:2]
     if table.has_header:
         if len(id_columns(names)) == 1 and table.named("labels?|class|target|y|split|value|group|type"):
@@ -74,12 +44,13 @@ def _ends(table: Table, options: ReadOptions) -> list[str]:
             )
         paired = [[a, b] for a in names for b in names if re.fullmatch(r"(.*)(1\0\1 ?2|a\0\1b)|u\0v|i\0j", _pair(a, b))]
         text = [name for name in names if table.numeric_share(name) < 0.5]
-        for choice in (paired[0] if len(paired) == 1 else [], names, text):
+        for choice in (paired[0] if len(paired) == 1 else [], names, text, two_kinds(names)):
             if len(choice) == 2:
                 return choice
     raise InputError(
         f"{table.path} has {len(table.names)} columns, {table.names!s:.200}, and does not say which two hold an edge's "
-        "ends. Set `ends`, or name them source and target. For molecules, set `smiles`; save a matrix as .mtx."
+        "ends. If each row is one edge, set `ends`, or name them source and target. For molecules, set `smiles`. "
+        "A matrix must be saved as .mtx."
     )
 
 
@@ -96,6 +67,7 @@ def edge_attributes(
         raise InputError(f"{table.path} has the columns {named}, and either may hold the weights. Set `weight`.")
     if weight == "auto" and named:
         column = named[0]
+    names = [name for name in names if name != "directed"]
     others = [name for name in names if name != column and (is_free(name) or name in table.named(WEIGHT_COLUMN))]
     edge = {}
     for name in others:
@@ -114,7 +86,7 @@ def edge_attributes(
     return edge, column
 
 
-def _numbered(sources: pd.Series, targets: pd.Series) -> tuple[list[str], np.ndarray]:
+def numbered_nodes(sources: pd.Series, targets: pd.Series) -> tuple[list[str], np.ndarray]:
     """Node ids, and arcs `[2, arcs]`. Whole numbers go in their own order, and names in the order of the file."""
     codes, ids = pd.concat([sources, targets], ignore_index=True).factorize()
     index = codes.reshape(2, -1)
@@ -140,8 +112,7 @@ def _doubtful_ids(node_ids: list[str]) -> list[str]:
     return [f"Ids are text, so {ids[~whole].iloc[0]!r} is a node, among whole numbers."] * int(whole.mean() > 0.5)
 
 
-def read_edges(text: str, path: Path, options: ReadOptions, weight: str | None) -> Source:
-    """One graph, or one for each value of a column named `graph`."""
+def _edge_table(text: str, path: Path, options: ReadOptions) -> Table:
     wanted = {plain(name) for name in options.ends or () if not name.isdecimal()}
 
     def is_header(names: list[str]) -> bool:
@@ -150,29 +121,70 @@ def read_edges(text: str, path: Path, options: ReadOptions, weight: str | None) 
     table = read_table(text, path, options, is_header)
     if len(table.names) < 2:
         raise InputError(f"{path} has one column, but an edge needs two. Set `separator`; for molecules, `smiles`.")
-    if not table.has_header and (_starts_with_names(table) if options.header is None else options.header):
-        table = name_columns(table)
+    refuse_matrix(table, options)
+    if not (table.has_header or options.header or options.ends):
+        refuse_adjacency_list(table)
+    table = with_header(table, options.header)
     if not len(table.cells):
         raise InputError(f"{path} has a header but no edges. Export it again.")
-    ends, grouping = _ends(table, options), table.named(GRAPH_COLUMN)[:1]
+    return table
+
+
+def _attributes(
+    table: Table, others: list[str], weight: str | None, notes: list[str]
+) -> tuple[dict[str, np.ndarray], str | None]:
+    """As `edge_attributes`. With no header, the column after the ends holds the weights, unless it holds times."""
+    third = others[0] if others and not table.has_header and table.numeric_share(others[0]) > 0 else None
+    if third and weight == "auto":
+        refuse_years(table, third)
+        if holds_times(table, third):
+            notes.append(f"Column {third} holds times.")
+            weight = None
+    edge, column = edge_attributes(table, others, weight, third)
+    if unused := [name for name in others if name != column]:
+        notes.append(f"Not used as weights: {', '.join(unused)}. `weight` picks a column.")
+    return edge, column
+
+
+def _graph(sources: pd.Series, targets: pd.Series, edge: dict[str, np.ndarray], one_way: np.ndarray | None) -> Data:
+    """In a directed graph, `one_way` says which rows are arcs. Each other row is two arcs."""
+    ids, index = numbered_nodes(sources, targets)
+    if one_way is None:
+        return network(ids, index, edge)
+    back = ~one_way & (index[0] != index[1])
+    edge = {name: np.concatenate([values, values[back]]) for name, values in edge.items()}
+    graph = network(ids, np.concatenate([index, index[::-1, back]], 1), edge)
+    graph.directed = True
+    return graph
+
+
+def read_edges(text: str, path: Path, options: ReadOptions, weight: str | None) -> Source:
+    """One graph, or one for each value of a column named `graph`."""
+    table = _edge_table(text, path, options)
+    skipped = row_names(table)
+    own = [name for name in table.names if name not in skipped]
+    ends, grouping = _ends(table, own, options), table.named(GRAPH_COLUMN)[:1]
     for name in ends + grouping:
         table.require(table.cells[name].ne("").to_numpy(bool), name, "but every edge needs it. Fix or remove the row.")
         if "#" in text:
             broken = table.cells[name].str.fullmatch(SPREADSHEET_ERROR).to_numpy(bool)
             table.require(~broken, name, "which is a spreadsheet's error and not an id. Fix or remove the row.")
-    others = [name for name in table.names if name not in ends + grouping]
-    third = others[0] if others and not table.has_header and table.numeric_share(others[0]) > 0 else None
-    edge, column = edge_attributes(table, others, weight, third)
     notes = [f"Edges run from column {ends[0]!r} to column {ends[1]!r}.", *table.notes]
-    if unused := [name for name in others if name != column]:
-        notes.append(f"Not used as weights: {', '.join(unused)}. `weight` picks a column.")
+    edge, column = _attributes(table, [name for name in own if name not in ends + grouping], weight, notes)
     sources, targets = (table.cells[name] for name in ends)
-    if re.match(r"%\s*bip\b", text):  # KONECT numbers each side of a bipartite graph from 1
-        sources, targets = "left:" + sources, "right:" + targets
-        notes.append("The graph is bipartite, so its ids start with left: and right:.")
+    if prefixes := side_prefixes(text, table, ends, options.bipartite):
+        sources, targets = prefixes[0] + sources, prefixes[1] + targets
+        notes.append(f"The graph is bipartite, so its ids start with {prefixes[0]} and {prefixes[1]}.")
+    one_way = one_way_rows(text, table)
+    is_directed = one_way.any()
     groups = table.cells.groupby(grouping[0], sort=False).indices if grouping else {path.name: slice(None)}
     graphs = [
-        network(*_numbered(sources.iloc[rows], targets.iloc[rows]), {name: edge[name][rows] for name in edge})
+        _graph(
+            sources.iloc[rows],
+            targets.iloc[rows],
+            {name: edge[name][rows] for name in edge},
+            one_way[rows] if is_directed else None,
+        )
         for rows in groups.values()
     ]
     notes += _doubtful_ids(graphs[0].node_id)

@@ -11,8 +11,11 @@ import pandas as pd
 from dymag_ode.data.options import Format, ReadOptions
 from dymag_ode.data.readers import networks
 from dymag_ode.data.readers.delimited import SEPARATORS, find_layout
-from dymag_ode.data.readers.edges import is_edge_header, read_edges
+from dymag_ode.data.readers.edge_header import is_edge_header
+from dymag_ode.data.readers.edges import read_edges
+from dymag_ode.data.readers.lookalikes import refuse_ending, refuse_other_format
 from dymag_ode.data.readers.molecules import looks_like_smiles, read_sdf, read_smiles, smiles_header
+from dymag_ode.data.readers.sif import read_sif, sif_separator
 from dymag_ode.data.readers.source import Source
 from dymag_ode.data.readers.structures import read_structure
 from dymag_ode.data.readers.table import Table
@@ -24,6 +27,7 @@ from dymag_ode.graph.options import GraphOptions
 
 _ENDINGS: dict[Format, str] = {
     "edges": "edges edgelist el ncol",
+    "sif": "sif",
     "mtx": "mtx mm",
     "graphml": "graphml xml",
     "gml": "gml",
@@ -35,8 +39,6 @@ _ENDINGS: dict[Format, str] = {
 }
 _FORMATS = {f".{ending}": name for name, endings in _ENDINGS.items() for ending in endings.split()}
 _TABLES = (".csv", ".tsv", ".txt", ".tab", ".dat")
-_UNREAD = (".xlsx", ".xls", ".ods", ".parquet", ".json", ".npz", ".npy", ".pt", ".pkl", ".zip", ".tar", ".tgz", ".bz2")
-_UNREAD_GRAPHS = (".gexf", ".net", ".dot", ".sif", ".mol2", ".xyz", ".fasta")
 _NETWORKS = {
     "mtx": networks.read_mtx,
     "graphml": networks.read_graphml,
@@ -99,9 +101,8 @@ def _holds_molecules(text: str, options: ReadOptions) -> bool:
 
 def _read_file(path: Path, options: ReadOptions, graph_options: GraphOptions) -> Source:
     name = options.format or _FORMATS.get(_ending(path))
-    if name is None and _ending(path) in _UNREAD + _UNREAD_GRAPHS:
-        remedy = "Unpack it, or save it as CSV." if _ending(path) in _UNREAD else "Export GraphML, SDF or PDB instead."
-        raise InputError(f"{path} is a {_ending(path)} file, which cannot be read. {remedy}")
+    if name is None:
+        refuse_ending(path, _ending(path))
     if name == "sdf":
         return read_sdf(path, options)
     if name in ("pdb", "mmcif"):
@@ -109,10 +110,16 @@ def _read_file(path: Path, options: ReadOptions, graph_options: GraphOptions) ->
     text = read_text(path, options.encoding)
     if name in _NETWORKS or text.startswith("%%MatrixMarket"):
         return _NETWORKS.get(str(name), networks.read_mtx)(text, path, graph_options)
+    if name == "sif":
+        return read_sif(text, path, options.separator)
+    if name != "smiles" and not options.format:
+        refuse_other_format(text, path)
     if name == "smiles" or (name is None and _holds_molecules(text, options)):
         return read_smiles(text, path, options)
     if re.search(r"(?m)^\S+ \S+ \{('.*)?\}$", text[:10_000]):
         return networks.read_dict_edges(text, path, graph_options)
+    if not options.format and (separator := sif_separator(text, path, options)):
+        return read_sif(text, path, separator)
     return read_edges(text, path, options, graph_options.weight)
 
 

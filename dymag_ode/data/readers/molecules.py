@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
@@ -13,8 +14,10 @@ from dymag_ode.data.readers.delimited import SEPARATORS, IsHeader, name_columns,
 from dymag_ode.data.readers.networks import attribute_table
 from dymag_ode.data.readers.source import Source
 from dymag_ode.data.readers.table import NUMBER, Table, id_columns, plain
-from dymag_ode.data.readers.text import open_text
-from dymag_ode.errors import InputError
+from dymag_ode.data.readers.text import text_pieces
+from dymag_ode.errors import InputError, LimitError
+
+MAX_RECORD = 20_000_000  # characters of an SDF; a protein of 100,000 atoms takes half
 
 # The likeliest first. "mol" and "structure" count only if what is under them parses.
 _SMILES_NAMES = (r"smiles?", r"(canonical|isomeric) ?smiles", r".*smiles.*|smi")
@@ -103,19 +106,20 @@ def _tabbed(line: re.Match[str]) -> str:
 def _records(path: Path, encoding: str) -> Iterator[tuple[int, str]]:
     """Each record of an SDF with its first line, without holding the file in memory."""
     start, rest = 1, ""
-    with open_text(path, encoding) as file:
-        while True:
-            piece = "".join(file.readlines(2**22))
-            *records, rest = re.split(r"\n\$\$\$\$[^\n]*\n", rest + (piece or "\n\n$$$$\n"))
-            for record in records:
-                if record.strip():
-                    # The counts are on a record's fourth line, whatever empty lines were added or trimmed above.
-                    counts = re.search(r"(?m)^.*V[23]000 *$", record)
-                    extra = record.count("\n", 0, counts.start()) - 3 if counts else 0
-                    yield start + max(extra, 0), "\n" * -extra + record.split("\n", max(extra, 0))[-1] + "\n"
-                start += record.count("\n") + 2
-            if not piece:
-                return
+    for piece in chain(text_pieces(path, encoding), ["\n\n$$$$\n"]):
+        *records, rest = re.split(r"\n\$\$\$\$[^\n]*\n", rest + piece)
+        for record in records:
+            if record.strip():
+                # The counts are on a record's fourth line, whatever empty lines were added or trimmed above.
+                counts = re.search(r"(?m)^.*V[23]000 *$", record)
+                extra = record.count("\n", 0, counts.start()) - 3 if counts else 0
+                yield start + max(extra, 0), "\n" * -extra + record.split("\n", max(extra, 0))[-1] + "\n"
+            start += record.count("\n") + 2
+        if len(rest) > MAX_RECORD:
+            raise LimitError(
+                f"{path}, line {start}: the record has more than {MAX_RECORD:,} characters, which is the limit. "
+                "Check that the file is an SDF, in which a line of $$$$ ends each molecule."
+            )
 
 
 def _blocks(path: Path, encoding: str) -> Iterator[str]:

@@ -11,8 +11,9 @@ from dymag_ode.errors import InputError, LimitError
 from dymag_ode.graph.memory import require_memory
 
 MAX_BYTES = 4 * 10**9
+MAX_LINE = 100_000_000  # characters
 MAX_NODES = 100_000_000
-_PIECE = 2**24
+_PIECE = 2**22
 _PARSED_SIZE = 8  # bytes of memory for each byte of text, at the least
 
 
@@ -31,14 +32,28 @@ def open_text(path: Path, encoding: str) -> Iterator[io.TextIOBase]:
         raise InputError(f"{path} is not a whole gzip file ({error}). Download or compress it again.") from None
 
 
+def text_pieces(path: Path, encoding: str) -> Iterator[str]:
+    """A file's text, a few megabytes at a time, so that an endless line is refused before it fills the memory."""
+    line = 0  # the length so far of the last line
+    with open_text(path, encoding) as file:
+        while piece := file.read(_PIECE):
+            end = piece.find("\n")
+            if line + (len(piece) if end < 0 else end) > MAX_LINE:
+                raise LimitError(
+                    f"{path} has a line of more than {MAX_LINE:,} characters, which is the limit. Check that it is the "
+                    "right file, and that it has line breaks."
+                )
+            line = line + len(piece) if end < 0 else len(piece) - piece.rfind("\n") - 1
+            yield piece
+
+
 def read_text(path: Path, encoding: str) -> str:
     """All of a file that is parsed in one go."""
     pieces: list[str] = []
     _check_size(path, path.stat().st_size)
-    with open_text(path, encoding) as file:
-        while piece := file.read(_PIECE):
-            pieces.append(piece)
-            _check_size(path, (len(pieces) - 1) * _PIECE + len(piece))
+    for piece in text_pieces(path, encoding):
+        pieces.append(piece)
+        _check_size(path, (len(pieces) - 1) * _PIECE + len(piece))
     if all(piece.isspace() for piece in pieces):
         raise InputError(f"{path} is empty. Export or download it again.")
     return "".join(pieces)

@@ -75,6 +75,7 @@ def test_options_settle_what_a_file_leaves_open(read, edges_of):
         (",2\n2,3\n3,4\n", "line 1.*empty"),
         ("1,2\n#REF!,3\n3,4\n", "line 2.*spreadsheet"),
         ("source,target\na,b\nb,c,d\n", "line 3.*more cells"),
+        ("source,target\n1,2,5\n2,3,6\n", "line 2.*more cells"),
         ('source,target\na,"b\nb,c\n', "never closed"),
         ("source,target\n", "no edges"),
         (" \n", "empty"),
@@ -124,3 +125,9 @@ def test_an_id_that_looks_like_a_slip_is_pointed_out(read, capsys, last, note):
     assert read(f"source,target\n1,2\n2,3\n1,{last}\n")[0].node_id == ["1", "2", "3", last]
     report = capsys.readouterr().err
     assert note in report if note else "Ids are text" not in report
+
+
+@pytest.mark.parametrize("name", ["long.txt.gz", "long.sdf.gz"])
+def test_an_endless_line_is_refused_before_it_is_read_whole(read, name):
+    with pytest.raises(dm.LimitError, match="characters, which is the limit"):
+        read(gzip.compress(b"C" * 10**7) * 12 + b"a broken end, which is never reached", name)

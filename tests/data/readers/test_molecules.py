@@ -117,3 +117,15 @@ def test_unusual_bonds_and_large_molecules_keep_every_bond(text):
         bond = mol.GetBondBetweenAtoms(*ends)
         kinds = [bond.GetBondType().name == name for name in ("SINGLE", "DOUBLE", "TRIPLE", "AROMATIC")]
         assert row == [*kinds, bond.IsInRing()]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'smiles,logS\n"CCO\n",1.5\n"CCCN\n",0.5\n',
+        '"my\nnote";smiles;logS\n"a, b\nc, d\n\ne";CCO;1,5\n"""f""\ng";CCCN;0,5\n',
+        '"smiles" "logS"\n"1" "CCO" 1.5\n"2" "CCCN" 0.5\n',
+    ],
+)
+def test_line_breaks_in_cells_and_row_names_change_no_molecule(read, text):
+    assert [(graph.num_nodes, graph.y.item()) for graph in read(text, target="logS")] == [(3, 1.5), (4, 0.5)]
