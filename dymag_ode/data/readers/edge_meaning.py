@@ -71,9 +71,10 @@ def side_prefixes(text: str, table: Table, ends: list[str], bipartite: bool | No
     """What to put before the ids of each end, if one id stands for different nodes in the two columns."""
     if bipartite is False:
         return None
-    if re.match(r"%\s*bip\b", text) or (bipartite and not table.has_header):  # KONECT numbers each side from 1
+    stems = [_stem(name) for name in ends]
+    prefixes = (f"{stems[0]}:", f"{stems[1]}:") if table.has_header and stems[0] != stems[1] else ("left:", "right:")
+    if re.match(r"%\s*bip\b", text):  # KONECT numbers each side from 1
         return "left:", "right:"
-    prefixes = f"{ends[0]}:", f"{ends[1]}:"
     if bipartite:
         return prefixes
     if not table.has_header or is_edge_header(ends):
@@ -83,7 +84,6 @@ def side_prefixes(text: str, table: Table, ends: list[str], bipartite: bool | No
         return (
             prefixes if pd.concat([sources.drop_duplicates(), targets.drop_duplicates()]).duplicated().any() else None
         )
-    stems = [_stem(name) for name in ends]
     if not (all(map(_kind, ends)) or stems[0][:3] == stems[1][:3] or any(re.fullmatch(_ROLES, each) for each in stems)):
         table.require(
             ~(sources.eq(targets) & sources.str.isdecimal()).to_numpy(bool),
