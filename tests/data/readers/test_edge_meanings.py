@@ -79,7 +79,9 @@ def test_large_round_numbers_are_weights(read, edges_of):
     assert edges_of(read("a b 1000000000\nb c 2000000000\n")[0]) == {("a", "b"): 1e9, ("b", "c"): 2e9}
 
 
-@pytest.mark.parametrize(("header", "item", "rest"), [("user,item", "item", ""), ("userId,movieId,rating", "movie", ",4.5")])
+@pytest.mark.parametrize(
+    ("header", "item", "rest"), [("user,item", "item", ""), ("userId,movieId,rating", "movie", ",4.5")]
+)
 def test_user_1_is_not_item_1(read, header, item, rest):
     text = header + "\n" + "".join(f"{row}{rest}\n" for row in ("1,1", "1,2", "2,1", "3,2"))
     (graph,) = read(text)
