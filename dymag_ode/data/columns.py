@@ -25,11 +25,14 @@ def place_names(width: int) -> tuple[str, ...]:
     return tuple(f"column {place} of {width}" for place in range(width))
 
 
+def are_place_names(names: Sequence[str]) -> bool:
+    return bool(names and re.fullmatch(r"column \d+ of \d+", names[0]))
+
+
 def _unnamed_columns(graph: object, wanted: Sequence[str], of: str) -> tuple[str, ...]:
     """The `place_names` of a graph's columns, if `wanted` are such names and the graph has other columns too."""
-    shape = getattr(getattr(graph, of, None), "shape", ())
-    by_place = wanted and re.fullmatch(r"column \d+ of \d+", wanted[0])
-    return place_names(shape[1]) if by_place and len(shape) == 2 and shape[1] != len(wanted) else ()
+    shape: Sequence[int] = getattr(getattr(graph, of, None), "shape", ())
+    return place_names(shape[1]) if are_place_names(wanted) and len(shape) == 2 and shape[1] != len(wanted) else ()
 
 
 def with_columns(graph: Any, wanted: Sequence[str], of: str = "x") -> Any:
