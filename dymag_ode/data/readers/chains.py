@@ -3,14 +3,21 @@
 import re
 from itertools import pairwise
 
+# The chain and number of a Cα atom's line, unless it is an alternative location, or a calcium ion.
+_ALPHA = re.compile(r"\n(?:ATOM..|HETATM).{6}(?: CA |CA  ) (?! CA|CA )...(.{7})")
+
 
 def split_repeated_chains(text: str, model: int) -> list[str]:
     """A model's text, cut before each chain that repeats the name and a residue number of an earlier one.
 
     A chain may start after TER, or where the name or the segment changes, or where the residue numbers fall.
     """
-    lines = re.split(r"(?m)^ENDMDL.*", re.split(r"(?m)^END *$", text)[0])[model - 1 : model]
-    lines = "".join(lines).split("\n")
+    models = re.split(r"\nENDMDL.*", re.split(r"\nEND *\n", text)[0])
+    text = "".join(models[model - 1 : model])
+    residues = _ALPHA.findall(f"\n{text}")
+    if len(set(residues)) == len(residues):
+        return [text]
+    lines = text.split("\n")
     cuts, start, previous, has_ended = [0], 0, "", False
     seen: dict[str, int] = {}  # the line of each residue's Cα
     for place, line in enumerate(lines):
@@ -25,9 +32,8 @@ def split_repeated_chains(text: str, model: int) -> list[str]:
         ):
             start = place
         previous, has_ended = line, False
-        # Alternative locations repeat a residue, and a calcium ion is also named CA.
-        if line[12:16].strip() == "CA" and line[16:17] == " " and line[17:20].strip() != "CA":
-            if cuts[-1] <= seen.get(line[20:27], -1) < start:
+        if alpha := _ALPHA.match(f"\n{line}"):
+            if cuts[-1] <= seen.get(alpha[1], -1) < start:
                 cuts.append(start)
-            seen[line[20:27]] = place
+            seen[alpha[1]] = place
     return ["\n".join(lines[first:last]) for first, last in pairwise([*cuts, len(lines)])]

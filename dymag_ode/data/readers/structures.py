@@ -1,5 +1,6 @@
 """PDB and mmCIF files as residue contact graphs, through gemmi."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
@@ -73,6 +74,8 @@ def _named_apart(pieces: list[list[tuple[str, Any, str]]]) -> list[tuple[str, An
 
 def _residues(text: str, path: Path, is_cif: bool, options: ReadOptions) -> list[tuple[str, Any, str]]:
     gemmi = import_extra("gemmi", "protein")
+    if not (is_cif or text.isascii()):
+        text = re.sub(r"[^\x00-\x7f]", " ", text)  # PDB's columns count bytes
     structure = _structure(gemmi, text, path, is_cif)
     if len(structure) and options.model > len(structure):
         raise InputError(f"`model` is {options.model}, but {path} has {len(structure)}.")

@@ -91,3 +91,7 @@ def test_charmm_segments_are_chains_in_every_model(read):
     (graph,) = read(text := model(1) + model(2), "p.pdb", model=2, chains="P")
     assert (graph.sequence, graph.pos[::3, 1].tolist()) == ("MHH" * 4, [2, 11, 20, 29])
     assert read(text, "p.pdb", chains="PROB")[0].node_id == ["PROB:4", "PROB:5", "PROB:6"]
+
+
+def test_a_structure_pasted_with_no_break_spaces_is_the_same(read):
+    assert read(chain(" ", "ALA GLY", 0).replace(" ", "\xa0"), "p.pdb")[0].node_id == [":1", ":2"]
