@@ -18,6 +18,7 @@ _NO_CLASS = ("", "na", "n/a", "#n/a", "nan", "null", "?")  # "none" and "-" are 
 _NOT_MEASURED = r"n\.?[dta]\.?|n/[dt]|not (?:determined|tested|measured|available)|missing|-+|[–—.]"  # among numbers
 _ERROR = rf" ?\(?(?:±|\+/-|\+-) ?{NUMBER}\)?"
 _UNIT = r" ?(?:%|°[CF]?|[fpnµμum]M|[a-zA-Zµμ]+/[a-zA-Zµμ]+)| (?:[a-zA-Zµμ°Å]{1,4}|days|hours|years)"
+_ANY_UNIT = r" ?[a-zA-Zµμ%°Å].*"
 # A number as people annotate it: <5, 5.1 ± 0.2, 5.1 (0.2), 5.1 nM, 5.1*
 _AMOUNT = rf"(?:[(<>=~≈≤≥$€£ ]|ca\.)*{NUMBER}(?:{_ERROR}| ?\({NUMBER}\))?(?:{_UNIT})?(?: ?[)*-])?"
 _REMEDY = "Write every value as a plain number in one unit, or list those to leave out in `unlabelled`."
@@ -87,16 +88,32 @@ def _are_amounts(table: Table, name: str) -> bool:
     cells = known.cells[name]
     if not len(cells) or _are_long_codes(cells):
         return False
-    has_numbers = known.numeric_share(name) > 0
+    if (share := known.numeric_share(name)) > 0.5 or _have_errors_or_units(known, name):
+        return True
     if known.numeric_share(name, _AMOUNT) > 0.5:
-        values = cells.drop_duplicates()
-        are_groups = len(values) <= min(_FEW_GROUPS, len(cells) // 2)
-        return has_numbers or not are_groups or bool(values.str.contains(rf"{_ERROR}|^[0-9]*\.[0-9]+ ").any())
+        return share > 0 or cells.nunique() > min(_FEW_GROUPS, len(cells) // 2)
     # A word such as "inactive" may fill most of the rows, but it is only one of the values.
     distinct = known.rows(~cells.duplicated().to_numpy(bool))
     share = distinct.numeric_share(name, _AMOUNT)
     has_fractions = distinct.numeric_share(name, r"[-+<>]?[0-9]*[.,][0-9]+.*") > 0
     return share >= 0.5 and (has_fractions or share * len(distinct.cells) > 2)
+
+
+def _have_errors_or_units(known: Table, name: str) -> bool:
+    """Any word after a fraction may be a unit. Classes such as "1.1 Oxidases" repeat, and differ in their words."""
+    cells = known.cells[name]
+    if known.numeric_share(name, f"{NUMBER}{_ERROR}.*") > 0.5:
+        return True
+    if (
+        known.numeric_share(name, rf"{NUMBER}{_ANY_UNIT}") <= 0.5
+        or not cells.str.match(r"[-+]?[0-9]*[.,][0-9]+ ?[^0-9,.]").any()
+    ):
+        return False
+    return _units(cells).nunique() == 1 or 2 * cells.nunique() > len(cells)
+
+
+def _units(cells: pd.Series) -> pd.Series:
+    return cells.str.replace(f"^[<>=~≤≥− ]*(?:{NUMBER}) ?", "", regex=True)
 
 
 def _not_measured(cells: pd.Series) -> np.ndarray:
@@ -106,10 +123,9 @@ def _not_measured(cells: pd.Series) -> np.ndarray:
 def _bare_numbers(cells: pd.Series) -> pd.Series:
     """Measurements without their ± errors, and without a unit that all of them share."""
     cells = cells.mask(_not_measured(cells), "").str.replace(_ERROR, "", regex=True)
-    filled = cells[cells.str.contains("[0-9]")]
-    unit = re.search(rf"[0-9]({_UNIT})$", filled.iloc[0]) if len(filled) else None
-    if unit and filled.str.fullmatch(rf".*[0-9] ?{re.escape(unit[1].strip())}").all():
-        return cells.str.removesuffix(unit[1].strip()).str.strip()
+    units = _units(cells[cells.str.match(f"−?{NUMBER}")]).unique()
+    if len(units) == 1 and re.fullmatch(_ANY_UNIT, units[0]):
+        return cells.str.removesuffix(units[0]).str.strip()
     return cells
 
 

@@ -111,6 +111,8 @@ def _is_matrix(table: Table, has_ends: bool) -> bool:
         return True
     if has_ends:
         return _is_symmetric(values)
+    if len(values) == 2 and values[0, 1] != values[1, 0]:
+        return False
     ids = values[:, : 1 if before else 2]  # in an edge list, these would be ends
     return _are_entries(values) or bool((ids % 1).any() or (ids < 0).any())
 
