@@ -1,5 +1,6 @@
 """`dymag-ode run`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -30,7 +31,21 @@ def run_command(
         if result.summary:
             console.print(result.summary, soft_wrap=True)
         print_table("{data}: {task} of {items:,} {level}s".format(**metrics), _rows(metrics))
+        for note in _notes(metrics):
+            console.print(note, soft_wrap=True)
         console.print(f"Saved in {result.folder}", soft_wrap=True)
+
+
+def _notes(metrics: dict[str, Any]) -> Iterator[str]:
+    if metrics["pooled"]:
+        yield "A fold alone lacks a class or has a single value, so the score is of the pooled out-of-fold predictions."
+    if count := metrics["separated_copies"]:
+        yield (
+            f"The given split separates copies of {count:,} of the molecules, so the score is too good. "
+            "Put the copies in one part, or set training.split to stratified or scaffold."
+        )
+    elif count := metrics["copied_items"]:
+        yield f"{count:,} {metrics['level']}s belong to molecules that have copies. Copies share a fold."
 
 
 def _rows(metrics: dict[str, Any]) -> dict[str, str]:
@@ -39,7 +54,8 @@ def _rows(metrics: dict[str, Any]) -> dict[str, str]:
     from dymag_ode.training.metrics import METRICS
 
     folds, split, error = len(metrics["folds"]), metrics["split"].replace("graphs", "whole-graph"), metrics["error"]
-    spread = f"± {metrics['std']:.2g} over {folds} {split} folds" if folds > 1 else f"on one {split} split"
+    spread = "pooled" if metrics["pooled"] else f"± {metrics['std']:.2g}"
+    spread = f"{spread} over {folds} {split} folds" if folds > 1 else f"on one {split} split"
     tuned = ", each tuned on its own training part" if "chosen" in metrics else ""
     trivial = "the mean" if metrics["task"] == "regression" else "the commonest class"
     backward = f" forward, {metrics['backward_nfe']:,} backward" if "learned" in metrics else ""

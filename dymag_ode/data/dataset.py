@@ -46,6 +46,7 @@ class Dataset:
     failures: Sequence[str] = ()  # for each row, why its graph could not be read
     summary: str = ""  # what was understood of a file
     edge_owners: np.ndarray | None = None
+    first_copy: np.ndarray | None = None  # for each graph, the first that is the same molecule; None if all differ
 
     @cached_property
     def owners(self) -> np.ndarray | None:
@@ -58,6 +59,18 @@ class Dataset:
     def labelled(self) -> np.ndarray:
         """The rows with at least one known target."""
         return np.flatnonzero(~np.isnan(self.values).all(1))
+
+    def originals(self, rows: np.ndarray) -> np.ndarray:
+        """Each row's graph or, if that is a copy of a molecule, the first copy."""
+        graphs = rows if self.owners is None else self.owners[rows]
+        return graphs if self.first_copy is None else self.first_copy[graphs]
+
+    def is_copied(self, rows: np.ndarray) -> np.ndarray:
+        """Which rows belong to a molecule that several of these rows' graphs are copies of."""
+        if self.first_copy is None:
+            return np.zeros(len(rows), bool)
+        graphs = rows if self.owners is None else np.unique(self.owners[rows])
+        return np.bincount(self.first_copy[graphs])[self.originals(rows)] > 1
 
     def fingerprint(self) -> str:
         """Changes when the targets, the graphs or the given splits do."""

@@ -1,4 +1,7 @@
-"""Splits of a data set's rows: stratified, by scaffold, by graph, or given with the data."""
+"""Splits of a data set's rows: stratified, by scaffold, by graph, or given with the data.
+
+A split that is made here keeps the copies of a molecule in one part.
+"""
 
 import json
 from collections.abc import Sequence
@@ -16,37 +19,46 @@ _PARTS = (("train", "training"), ("val", "valid", "validation", "dev"), ("test",
 
 
 def _by_stratum(dataset: Dataset, rows: np.ndarray, seed: int) -> np.ndarray:
-    """The rows, like beside like and otherwise shuffled, so that every n-th of them makes a stratified sample.
+    """Each row's place in an order of like beside like, otherwise shuffled: every n-th place is a stratified sample.
 
-    One rule serves classes of a single item, combinations of labels and quantities, which scikit-learn's do not.
+    All rows of a molecule that has copies share one place, which the first of them decides. One rule serves classes of
+    a single item, combinations of labels and quantities, which scikit-learn's do not.
     """
-    rows = np.random.default_rng(seed).permutation(rows)
-    values = dataset.values[rows]
+    labels = np.where(dataset.is_copied(rows), -1 - dataset.originals(rows), np.arange(len(rows)))
+    _, firsts, groups, sizes = np.unique(labels, return_index=True, return_inverse=True, return_counts=True)
+    shuffled = np.random.default_rng(seed).permutation(len(firsts))
+    values = dataset.values[rows[firsts[shuffled]]]
     if dataset.target.task == "regression":
-        bins = max(1, min(_QUANTILES, len(rows) // _QUANTILES))
-        keys = values[:, :1].argsort(0, kind="stable").argsort(0).T * bins // len(rows)
+        bins = max(1, min(_QUANTILES, len(values) // _QUANTILES))
+        keys = values[:, :1].argsort(0, kind="stable").argsort(0).T * bins // len(values)
     else:
         keys = values.T[np.argsort(-np.nansum(values, 0))]  # the rarest label is the last key, which lexsort puts first
-    return rows[np.lexsort(keys)]
+    return shuffled[np.lexsort([sizes[shuffled], *keys])].argsort()[groups]
+
+
+def _counted(dataset: Dataset, rows: np.ndarray, count: int) -> str:
+    copies = " (the copies of a molecule count as one)" * bool(dataset.is_copied(rows).any())
+    return f"{count} labelled {dataset.level}{'s' * (count != 1)} of {dataset.name}{copies}"
 
 
 def hold_out(dataset: Dataset, rows: np.ndarray, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Divide rows into the rest and a stratified share."""
-    if len(rows) < 2:
-        raise InputError(f"{dataset.name} has too few labelled {dataset.level}s to train, stop and score on.")
-    count = int(np.clip(round(share * len(rows)), 1, len(rows) - 1))
-    held = _by_stratum(dataset, rows, seed)[((np.arange(count) + 0.5) * len(rows) / count).astype(int)]
-    return np.setdiff1d(rows, held), np.sort(held)
+    places = _by_stratum(dataset, rows, seed)
+    if (total := len(np.unique(places))) < 2:
+        raise InputError(
+            f"A split leaves {_counted(dataset, rows, total)}, too few to train, stop and score on. Give more data."
+        )
+    count = int(np.clip(round(share * total), 1, total - 1))
+    held = np.isin(places, ((np.arange(count) + 0.5) * total / count).astype(int))
+    return np.sort(rows[~held]), np.sort(rows[held])
 
 
 def stratified_folds(dataset: Dataset, rows: np.ndarray, folds: int, validation: float, seed: int) -> list[Split]:
     """Each row is tested once. A share `validation` of each fold's other rows is kept to stop training by."""
-    if len(rows) < folds:
-        raise InputError(
-            f"{folds} folds cannot be made of {len(rows)} labelled {dataset.level}s of {dataset.name}. Ask for fewer."
-        )
-    order = _by_stratum(dataset, rows, seed)
-    tests = [np.sort(order[fold::folds]) for fold in range(folds)]
+    places = _by_stratum(dataset, rows, seed)
+    if (total := len(np.unique(places))) < folds:
+        raise InputError(f"{folds} folds cannot be made of {_counted(dataset, rows, total)}. Ask for fewer.")
+    tests = [np.sort(rows[places % folds == fold]) for fold in range(folds)]
     return [Split(*hold_out(dataset, np.setdiff1d(rows, test), validation, seed), test) for test in tests]
 
 
@@ -57,7 +69,7 @@ def scaffold_folds(dataset: Dataset, rows: np.ndarray, folds: int, seed: int) ->
     """
     if dataset.level != "graph" or folds == 2:
         raise SettingError("A scaffold split needs a target for each molecule, and training.folds of 1, or 3 and more.")
-    graphs = [dataset.graphs[row] for row in rows]
+    graphs = [dataset.graphs[place] for place in dataset.originals(rows)]
     if folds == 1:
         return [Split(*(rows[part] for part in scaffold_split(graphs)))]
     names, groups = np.unique([str(each) for each in scaffolds(graphs)], return_inverse=True)
@@ -75,12 +87,12 @@ def graph_folds(
     dataset: Dataset, rows: np.ndarray, folds: int, validation: float, seed: int, holdout: float
 ) -> list[Split]:
     """All nodes or edges of a graph lie in one part, so a model is tested on graphs that it never saw."""
-    owners = rows if dataset.owners is None else dataset.owners[rows]
+    owners = dataset.originals(rows)
     graphs = np.random.default_rng(seed).permutation(np.unique(owners))
     if len(graphs) < max(folds, 4):
         raise InputError(
-            f"{dataset.name} has {len(graphs)} labelled graphs, too few to split by graph into {folds} folds. "
-            "Ask for fewer, or set training.split: stratified."
+            f"{dataset.name} has {len(graphs)} different labelled graphs, too few to split into {folds} folds "
+            "by graph. Ask for fewer, or set training.split: stratified."
         )
 
     def share(of: np.ndarray, size: float) -> np.ndarray:
@@ -122,6 +134,16 @@ def usable(dataset: Dataset, split: Split, validation: float, seed: int) -> Spli
         part = "test" if len(train) else "training"
         raise InputError(f"A given split of {dataset.name} has no {part} row with a known target. Check its marks.")
     return Split(train, stop, test) if len(stop) else Split(*hold_out(dataset, train, validation, seed), test)
+
+
+def separated_copies(dataset: Dataset, splits: Sequence[Split]) -> int:
+    """How many molecules have copies in two parts of one split, as a given split may."""
+    separated = set()
+    for split in splits:
+        rows, parts = np.concatenate(split), np.repeat(np.arange(3), list(map(len, split)))
+        pairs = np.unique(np.stack([dataset.originals(rows), parts])[:, dataset.is_copied(rows)], axis=1)
+        separated |= set(np.flatnonzero(np.bincount(pairs[0]) > 1))
+    return len(separated)
 
 
 def read_folds(path: Path, count: int) -> list[Split]:

@@ -12,6 +12,7 @@ from dymag_ode.dynamics.base import ODEFunc
 from dymag_ode.dynamics.registry import BUILT_IN, code_digest, field_class, field_settings, make_field
 from dymag_ode.features.options import FeatureOptions, SourceKind
 from dymag_ode.graph.options import READING, GraphOptions
+from dymag_ode.models.seeds import Seeded, globally_seeded
 from dymag_ode.settings import Settings
 
 
@@ -56,8 +57,7 @@ class DynamicsConfig(Settings):
 
     def build(self) -> ODEFunc:
         """The field. One that draws random weights draws the same ones each time."""
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(0)
+        with Seeded(0) if self.name in BUILT_IN else globally_seeded(0):
             return make_field(self.name, **(self.model_extra or {}))
 
 

@@ -1,23 +1,26 @@
 """Training one network with Lightning, at the least overhead: a run trains ten, and a study hundreds."""
 
-import logging
 import math
 import signal
-import warnings
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
+from functools import partial
 
 import numpy as np
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.callbacks import LambdaCallback
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 from torch import Tensor, nn
 
 from dymag_ode.data.target import Task
 from dymag_ode.errors import SolverError
+from dymag_ode.models.seeds import GLOBAL_GENERATOR, Seeded
 from dymag_ode.training.model import Lesson, Model
 from dymag_ode.training.module import DymagModule
+from dymag_ode.training.process import quiet
 
 Watch = Callable[[int, Tensor], None]
 """Called every `WATCH_EVERY` epochs with their count and the best validation outputs so far. It may raise."""
@@ -32,19 +35,22 @@ class _Batches:
     together, and no graph is visited more than a few times.
     """
 
-    def __init__(self, rows: Tensor, targets: Tensor, size: int, owners: np.ndarray | None) -> None:
-        self.rows, self.targets, self.count = rows, targets, math.ceil(len(rows) / size)
+    def __init__(self, lesson: Lesson, owners: np.ndarray | None) -> None:
+        self.rows, self.targets = torch.from_numpy(lesson.split.train), lesson.targets
+        self.count = math.ceil(len(self.rows) / lesson.how.batch_size)
+        self.permutation = partial(torch.randperm, generator=lesson.random.generator())
         self.owners = None if owners is None else torch.from_numpy(owners)
         if self.owners is not None:
-            self.count = min(self.count, max(len(self.owners[rows].unique()), VISITS))
+            self.count = min(self.count, max(len(self.owners[self.rows].unique()), VISITS))
 
     def __len__(self) -> int:
         return self.count
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
-        shuffled = self.rows[torch.randperm(len(self.rows))]
+        shuffled = self.rows[self.permutation(len(self.rows))]
         if self.owners is not None:
-            shuffled = shuffled[torch.randperm(int(self.owners.max()) + 1)[self.owners[shuffled]].argsort(stable=True)]
+            turns = self.permutation(int(self.owners.max()) + 1)
+            shuffled = shuffled[turns[self.owners[shuffled]].argsort(stable=True)]
         for rows in shuffled.tensor_split(self.count):
             yield rows, self.targets[rows]
 
@@ -78,46 +84,46 @@ class _KeepBest(Callback):
         trainer.should_stop = trainer.current_epoch - self.epoch >= self.patience
 
 
-@contextmanager
-def quiet(*libraries: str) -> Iterator[None]:
-    """Keep some libraries' notices and warnings, which are about our use of them, from the user."""
-    levels = {logger: logger.level for logger in map(logging.getLogger, libraries)}
-    try:
-        with warnings.catch_warnings():
-            for logger in levels:
-                logger.setLevel(logging.ERROR)
-                warnings.filterwarnings("ignore", module=logger.name)
-            yield
-    finally:
-        for logger, level in levels.items():
-            logger.setLevel(level)
+class _SeededNetwork(nn.Module):
+    """Only the forward pass draws, so the rest of a step is spared the cost of `Seeded`."""
+
+    def __init__(self, network: nn.Module, random: Seeded) -> None:
+        super().__init__()
+        self.network, self.random = network, random
+
+    def forward(self, rows: Tensor) -> Tensor:
+        with self.random:
+            return self.network(rows)
 
 
 def fit(model: Model, network: nn.Module, lesson: Lesson, owners: np.ndarray | None = None) -> None:
     """Train `network`, from row numbers to outputs, and leave `model`, which owns its weights, at its best epoch."""
     how, targets, task = lesson.how, lesson.targets, model.target.task
     train, validation = torch.from_numpy(lesson.split.train), torch.from_numpy(lesson.split.validation)
+    network = _SeededNetwork(network, lesson.random)
     module = DymagModule(network, task, how.learning_rate, how.dynamics_learning_rate, how.weight_decay)
     with torch.no_grad():
         module.eval()(train[:1])  # gives the lazy layers their shapes
     best, device = _KeepBest(model, validation, targets[validation], how.patience, lesson.watch), how.torch_device()
-    with quiet("pytorch_lightning", "lightning_fabric"):
+    with quiet("pytorch_lightning"), quiet("lightning_fabric"), ExitStack() as starting:
+        starting.enter_context(GLOBAL_GENERATOR)  # Lightning saves and restores it before the first epoch
         trainer = Trainer(
             accelerator=device.type,
             devices=[device.index] if device.type == "cuda" and device.index is not None else 1,
             max_epochs=how.epochs,
-            callbacks=[best],
+            callbacks=[best, LambdaCallback(on_train_start=lambda *_: starting.close())],
             barebones=True,
             plugins=[LightningEnvironment()],  # inside a SLURM or MPI job, this is still one process's own model
         )
         interrupt = signal.getsignal(signal.SIGINT)
         try:
-            trainer.fit(module.train(), _Batches(train, targets, how.batch_size, owners))
+            trainer.fit(module.train(), _Batches(lesson, owners))
         except SIGTERMException:  # Lightning would exit with the status of success
             raise SystemExit(128 + signal.SIGTERM) from None
         except SystemExit as error:
             # It turns Ctrl-C into an exit, which ends a notebook's kernel, and ignores the next.
-            signal.signal(signal.SIGINT, interrupt)
+            if threading.current_thread() is threading.main_thread():  # no other may set a handler
+                signal.signal(signal.SIGINT, interrupt)
             raise error.__context__ if isinstance(error.__context__, KeyboardInterrupt) else error from None
     if not best.weights:
         raise SolverError("Training diverged: the validation loss was never finite. Lower training.learning_rate.")

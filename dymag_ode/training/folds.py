@@ -1,6 +1,6 @@
 """From a config to its splits, and from one split to a scored model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,12 +9,14 @@ import torch
 
 from dymag_ode.data.dataset import Dataset, Split
 from dymag_ode.data.splits import graph_folds, hold_out, scaffold_folds, stratified_folds, usable
+from dymag_ode.errors import InputError
 from dymag_ode.integrate.modes import plain_modes
+from dymag_ode.models.seeds import Seeded
 from dymag_ode.training.config import Config
 from dymag_ode.training.cost import Cost, measured
 from dymag_ode.training.items import Items
 from dymag_ode.training.kinds import make_model
-from dymag_ode.training.metrics import metric_for, score, trivial_estimates
+from dymag_ode.training.metrics import METRICS, metric_for, needs_pooling, scorable, score, trivial_estimates
 from dymag_ode.training.model import Lesson, Model
 
 
@@ -35,7 +37,14 @@ def outer_splits(config: Config, dataset: Dataset) -> list[Split]:
 def inner_splits(config: Config, dataset: Dataset, outer: Split) -> list[Split]:
     """The splits that score a trial. None of them holds a test row of `outer`."""
     how = config.training
-    folds = how.inner_folds or (3 if how.split == "stratified" else 1)
+    is_enough = how.split != "stratified" and is_scorable(config, dataset, outer.validation)
+    splits = _inner_splits(config, dataset, outer, how.inner_folds or (1 if is_enough else 3))
+    require_score(config, dataset, splits, "score a trial", "training.inner_folds")
+    return splits
+
+
+def _inner_splits(config: Config, dataset: Dataset, outer: Split, folds: int) -> list[Split]:
+    how = config.training
     if folds == 1:
         # A network that was stopped by the rows that score it would seem better than trees, which are not.
         return [Split(*hold_out(dataset, outer.train, how.validation, how.seed), outer.validation)]
@@ -46,14 +55,51 @@ def inner_splits(config: Config, dataset: Dataset, outer: Split) -> list[Split]:
     return stratified_folds(dataset, np.sort(outer.seen), folds, how.validation, how.seed)
 
 
-def scored(config: Config, dataset: Dataset, rows: np.ndarray, estimates: np.ndarray) -> float:
-    return score(metric_for(dataset.target, config.training.metric), dataset.target, dataset.values[rows], estimates)
+def _metric(config: Config, dataset: Dataset) -> str:
+    return metric_for(dataset.target, config.training.metric)
 
 
-def baseline(config: Config, dataset: Dataset, split: Split) -> float:
-    """The score of the commonest class, or the mean, of the rows that a model may see."""
-    trivial = trivial_estimates(dataset.target, dataset.values[split.seen])
-    return scored(config, dataset, split.test, np.tile(trivial, (len(split.test), 1)))
+def is_scorable(config: Config, dataset: Dataset, rows: np.ndarray) -> bool:
+    return len(scorable(_metric(config, dataset), dataset.target, dataset.values[rows])) > 0
+
+
+def require_score(config: Config, dataset: Dataset, splits: Sequence[Split], use: str, setting: str) -> None:
+    """Refuse, before anything is trained, test rows that have no score even together."""
+    if not is_scorable(config, dataset, rows := np.concatenate([split.test for split in splits])):
+        raise InputError(
+            f"{METRICS[_metric(config, dataset)].label} is undefined on the {len(rows):,} rows that {use}, whose "
+            f"targets are all the same. Use another training.metric{f', or more {setting}' * (len(splits) == 1)}."
+        )
+
+
+def scored(config: Config, dataset: Dataset, rows: np.ndarray, estimates: np.ndarray) -> float | None:
+    return score(_metric(config, dataset), dataset.target, dataset.values[rows], estimates)
+
+
+def is_pooled(config: Config, dataset: Dataset, splits: Sequence[Split]) -> bool:
+    """Whether the splits' test rows are scored together, because one alone lacks a class or has a single value."""
+    return needs_pooling(_metric(config, dataset), dataset.target, [dataset.values[split.test] for split in splits])
+
+
+def overall_score(
+    config: Config, dataset: Dataset, splits: Sequence[Split], estimates: Sequence[np.ndarray], pooled: bool
+) -> float | None:
+    """The mean of the splits' scores or, if they are pooled, the score of all their test rows."""
+    tests = [split.test for split in splits]
+    if pooled:
+        return scored(config, dataset, np.concatenate(tests), np.concatenate(estimates))
+    scores: list[Any] = [scored(config, dataset, *each) for each in zip(tests, estimates, strict=True)]
+    return None if None in scores else float(np.mean(scores))
+
+
+def baseline(config: Config, dataset: Dataset, splits: Sequence[Split]) -> float | None:
+    """The score of the commonest class, or the mean, of the rows that each model may see."""
+    guesses = [trivial_estimates(dataset.target, dataset.values[split.seen]) for split in splits]
+    if _metric(config, dataset) == "roc_auc":
+        # A class is rarest in training where it is tested, so pooled frequencies would rank it below chance.
+        guesses = guesses[:1] * len(splits)
+    estimates = [np.tile(guess, (len(split.test), 1)) for guess, split in zip(guesses, splits, strict=True)]
+    return overall_score(config, dataset, splits, estimates, is_pooled(config, dataset, splits))
 
 
 @dataclass(frozen=True)
@@ -65,7 +111,7 @@ class Fold:
     split: Split
     model: Model
     estimates: np.ndarray
-    score: float
+    score: float | None  # None where the test rows alone have none
     cost: Cost
     seconds: float
     validation: float | None = None  # the score by which configs can be compared without the test rows
@@ -84,17 +130,17 @@ def train_fold(
     """The test rows play no part until the model is finished. `watch` gets an epoch and its validation score."""
 
     def scoring(epoch: int, outputs: torch.Tensor) -> None:
-        if watch:
-            watch(epoch, scored(config, dataset, split.validation, model.read(outputs)))
+        if watch and (value := scored(config, dataset, split.validation, model.read(outputs))) is not None:
+            watch(epoch, value)
 
-    device = config.training.torch_device()
-    with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
-        torch.manual_seed(int(np.random.SeedSequence([config.training.seed, number]).generate_state(1)[0]))
-        model = make_model(config.features, config.model, dataset.target, dataset.level)
+    random = Seeded(int(np.random.SeedSequence([config.training.seed, number]).generate_state(1)[0]))
+    with torch.enable_grad():
+        with random:
+            model = make_model(config.features, config.model, dataset.target, dataset.level)
         targets = model.scale_target(dataset.values, split.train)
         model.start(items, split.train)
         with measured() as fitting:
-            model.learn(Lesson(items, targets, split, config.training, scoring))
+            model.learn(Lesson(items, targets, split, config.training, scoring, random))
     estimates = model.estimates(items, split.test)
     model.note_needs(items)
     cost = model.cost(items, fitting)

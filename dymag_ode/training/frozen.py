@@ -78,7 +78,8 @@ class TreeModel(_FittedAtOnce):
         self.head = Trees(self.config, self.target.width)
 
     def learn(self, lesson: Lesson) -> None:
-        self.head.fit(*self.examples(lesson), self.target.task, int(torch.randint(2**31, ())))
+        seed = int(torch.randint(2**31, (), generator=lesson.random.generator()))
+        self.head.fit(*self.examples(lesson), self.target.task, seed)
 
 
 class _Affine(Resizing):

@@ -1,6 +1,7 @@
 """The MLP over dynamics that are solved at every step, so that what `features.learn` names is trained with it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,22 +35,19 @@ class LearnedModel(Model):
         self.encoder = DymagEncoder(field, self.level, learn=numbers, sources=sources, **options)
         self.head = mlp(self.config.hidden, self.config.dropout, self.target.width)
 
-    def _network(self, items: Items) -> nn.Module:
+    def _encode(self, items: Items, rows: Tensor) -> Tensor:
         graph = items.graph(self.features)
         if self.level == "graph":
+            graphs, place = np.unique(rows.cpu().numpy(), return_inverse=True)
+            return self.encoder(graph.select(graphs))[place]
+        return self.encoder(graph, nodes=rows.cpu()) if self.level == "node" else self.encoder(graph, edges=rows.cpu())
 
-            def encode(rows: Tensor) -> Tensor:
-                graphs, place = np.unique(rows.cpu().numpy(), return_inverse=True)
-                return self.encoder(graph.select(graphs))[place]
-
-            return _OnRows(self, encode)
-        if self.level == "node":
-            return _OnRows(self, lambda rows: self.encoder(graph, nodes=rows.cpu()))
-        return _OnRows(self, lambda rows: self.encoder(graph, edges=rows.cpu()))
+    def _network(self, items: Items) -> nn.Module:
+        return _OnRows(self, partial(self._encode, items))
 
     def start(self, items: Items, train: np.ndarray) -> None:
         if logs := dict(self.encoder.logs):
-            output = self._network(items).eval()(torch.from_numpy(train[:8])).sum()
+            output = self.eval()._encode(items, torch.from_numpy(train[:8])).sum()
             gradients = torch.autograd.grad(output, list(logs.values()), allow_unused=True)
             if unused := [name for name, gradient in zip(logs, gradients, strict=True) if gradient is None]:
                 raise SettingError(

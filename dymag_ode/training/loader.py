@@ -1,12 +1,14 @@
 """From a config to its data."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 from torch_geometric.data import Data
 
+from dymag_ode.data.copies import first_copies
 from dymag_ode.data.dataset import Dataset
 from dymag_ode.data.derived import takes_the_weights, with_computed_target, with_edge_target
 from dymag_ode.data.generated import GENERATED, generate
@@ -25,6 +27,9 @@ Graphs: TypeAlias = Data | Iterable[Data] | None
 
 class Loader:
     """Loads the data that configs name, once. `graphs` stand in for a config's own."""
+
+    format = 2  # of the runs and studies whose data it loads
+    every_column = False  # whether x keeps a file's row numbers, colours and copies of the target
 
     def __init__(self, root: Folder = None, graphs: Graphs = None, progress: Progress = silent) -> None:
         self.root, self.progress, self.sharing = None if root is None else Path(root), progress, Sharing()
@@ -52,7 +57,7 @@ class Loader:
 
         split, folds = how.split, how.folds
         if split == "auto":
-            many = dataset.owners is not None and len(np.unique(dataset.owners[dataset.labelled])) >= max(folds, 10)
+            many = dataset.owners is not None and len(np.unique(dataset.originals(dataset.labelled))) >= max(folds, 10)
             split = "given" if data.split or len(dataset.given) == folds else "graphs" if many else "stratified"
         if split == "given" and self.graphs is not None:
             raise SettingError(
@@ -78,7 +83,7 @@ class Loader:
         if self.graphs is not None:
             dataset = labelled_graphs(self.graphs, data.name, task, needs_target=not data.derived)
         elif data.path:
-            dataset = load_own(data.path, data.reading(), reading, task, needs_target=not data.derived)
+            dataset = load_own(data.path, data.reading(), reading, task, not data.derived, self.every_column)
         elif data.name in GENERATED:
             dataset = generate(data.name, data.num_graphs, data.num_nodes, data.seed, task, data.probability)
         else:
@@ -87,5 +92,6 @@ class Loader:
             dataset = with_computed_target(dataset, data.computed, reading, data.task)
         elif data.edge_target:
             dataset = with_edge_target(dataset, data.edge_target, reading, data.task)
+        dataset = replace(dataset, first_copy=first_copies(dataset.graphs))
         self.progress("Data", 1, 1)
         return dataset

@@ -15,6 +15,7 @@ from dymag_ode.features.options import Level
 from dymag_ode.integrate.modes import plain_modes
 from dymag_ode.models.config import ModelConfig
 from dymag_ode.models.scaling import Standardise
+from dymag_ode.models.seeds import Seeded
 from dymag_ode.training.config import TrainingConfig
 from dymag_ode.training.cost import Cost
 from dymag_ode.training.features import FeatureConfig
@@ -31,6 +32,7 @@ class Lesson:
     split: Split
     how: TrainingConfig
     watch: Callable[[int, Tensor], None]
+    random: Seeded
 
 
 class Model(nn.Module, ABC):

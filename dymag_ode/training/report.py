@@ -56,7 +56,7 @@ def trial_table(study: optuna.Study) -> pd.DataFrame:
     )
     params = pd.DataFrame([each.params for each in trials]).convert_dtypes()
     first = pd.DataFrame({"trial": [each.number for each in trials], "state": states})
-    return pd.concat([first, params, results.astype({"nfe": "Int64", "error": float})], axis=1)
+    return pd.concat([first, params, results.astype({"score": float, "nfe": "Int64", "error": float})], axis=1)
 
 
 def state_counts(table: pd.DataFrame) -> str:
@@ -74,11 +74,18 @@ def winner_lines(study: optuna.Study) -> dict[str, str]:
         for name in study.metric_names or ()
         if name != "score"
     }
+    pooled = ", pooled over the inner folds" * best.get("pooled", False)
+    held_out, baseline = (
+        "undefined, since their targets are all the same" if best[name] is None else f"{best[name]:.4g}"
+        for name in ("held_out", "baseline")
+    )
     lines |= {
-        f"Validation {label}{bias}": f"{best['validation']:.4g}",
-        f"Held-out {label} ({best['held_out_rows']:,} rows that no trial saw)": f"{best['held_out']:.4g}",
-        f"Held-out {label} of the trivial baseline": f"{best['baseline']:.4g}",
+        f"Validation {label}{pooled}{bias}": f"{best['validation']:.4g}",
+        f"Held-out {label} ({best['held_out_rows']:,} rows that no trial saw)": held_out,
+        f"Held-out {label} of the trivial baseline": baseline,
     }
+    if count := best.get("separated_copies"):
+        lines["Molecules whose copies the split separates, so the scores are too good"] = f"{count:,}"
     return lines | ({"Winners scored on those rows, as the study grew": str(looks)} if looks > 1 else {})
 
 

@@ -4,24 +4,38 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from threading import Lock
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from dymag_ode.data.dataset import Dataset, Split
-from dymag_ode.errors import InputError, SettingError
+from dymag_ode.data.splits import separated_copies
+from dymag_ode.errors import SettingError
 from dymag_ode.progress import Progress, silent
 from dymag_ode.training.config import Config, ConfigSource, Folder, plain, read_settings
 from dymag_ode.training.cost import total
-from dymag_ode.training.fit import quiet
-from dymag_ode.training.folds import Fold, baseline, outer_splits, scored, train_fold
+from dymag_ode.training.folds import (
+    Fold,
+    baseline,
+    inner_splits,
+    is_pooled,
+    outer_splits,
+    overall_score,
+    require_score,
+    scored,
+    train_fold,
+)
 from dymag_ode.training.kept import KeptFolds
 from dymag_ode.training.loader import Graphs, Loader
+from dymag_ode.training.metrics import score_text
 from dymag_ode.training.output import run_folder, write_run
+from dymag_ode.training.process import quiet, usual_thread_count
 from dymag_ode.training.saved import Predictor
 
-FORMAT = 1  # of metrics.json
+FORMAT = 2  # of metrics.json
+_WRITING = Lock()  # Matplotlib draws in one thread at a time
 
 
 @dataclass(frozen=True)
@@ -41,10 +55,14 @@ class Run:
         return str(self.folder)
 
     def __repr__(self) -> str:
-        score = "{metric} {mean:.4g} ± {std:.2g}, baseline {baseline:.4g}".format(**self.metrics)
+        metrics = self.metrics
+        score = f"{metrics['metric']} {score_text(metrics)}, baseline {metrics['baseline']:.4g}"
+        if count := metrics["separated_copies"]:
+            score += f", too good: the split separates copies of {count:,} of the molecules"
         return f"Run({score}, in {self.folder})"
 
 
+@usual_thread_count()
 def run(
     config: ConfigSource = None,
     *,
@@ -65,8 +83,9 @@ def run(
     trainer = _Tuning(settings, loader) if settings.get("search") else _Plain(settings, loader)
     resolved, dataset = trainer.config, trainer.dataset
     splits = outer_splits(resolved, dataset)
-    # Scoring the baseline first shows a metric that some fold cannot have before anything is trained.
-    baselines = [baseline(resolved, dataset, split) for split in splits]
+    require_score(resolved, dataset, splits, "are tested", "training.folds")
+    for split in splits if settings.get("search") else ():
+        inner_splits(resolved, dataset, split)  # a fold that cannot be tuned is refused before any is trained
     with run_folder(out, dataset.name, overwrite) as folder:
         kept, folds = KeptFolds(folder, dataset, [trainer.settings(), trainer.code]), []
         for number, split in enumerate(splits):
@@ -74,10 +93,11 @@ def run(
                 kept.save(number, fold := trainer.train(split, number))
             folds.append(fold)
             progress("Folds", number + 1, len(splits))
-        metrics = _metrics(resolved, dataset, folds, baselines)
+        metrics = _metrics(resolved, dataset, folds)
         metrics["seconds"] = perf_counter() - start
         model = _predictor(dataset, folds)
-        write_run(folder, trainer.settings(), metrics, model, dataset, folds)
+        with _WRITING:
+            write_run(folder, trainer.settings(), metrics, model, dataset, folds)
     return Run(folder, resolved, metrics, model, dataset.summary)
 
 
@@ -93,10 +113,7 @@ class _Plain:
         if self.config.model.family in ("trees", "linear"):  # they learn from the validation rows too
             return fold
         estimates = fold.model.estimates(self.items, split.validation)
-        try:
-            return replace(fold, validation=scored(self.config, self.dataset, split.validation, estimates))
-        except InputError:  # too few rows for this metric
-            return fold
+        return replace(fold, validation=scored(self.config, self.dataset, split.validation, estimates))
 
     def settings(self) -> dict[str, Any]:
         return self.config.plain()
@@ -135,22 +152,27 @@ class _Tuning:
         return plain(settings | {"search": dict(self.space.search), "objectives": self.space.objectives})
 
 
-def _metrics(config: Config, dataset: Dataset, folds: list[Fold], baselines: list[float]) -> dict[str, Any]:
+def _metrics(config: Config, dataset: Dataset, folds: list[Fold]) -> dict[str, Any]:
     scores, cost = [fold.score for fold in folds], total(fold.cost for fold in folds)
+    splits = [fold.split for fold in folds]
+    pooled = is_pooled(config, dataset, splits)
     validation: list[Any] = [fold.validation for fold in folds]
     metrics = {
         "format": FORMAT,
         "metric": config.training.metric,
         "folds": scores,
-        "mean": float(np.mean(scores)),
-        "std": float(np.std(scores)),
-        "baseline": float(np.mean(baselines)),
+        "mean": overall_score(config, dataset, splits, [fold.estimates for fold in folds], pooled),
+        "std": float(np.std([score for score in scores if score is not None] or [0])),
+        "pooled": pooled,
+        "baseline": baseline(config, dataset, splits),
         "validation": None if None in validation else float(np.mean(validation)),
         "data": dataset.name,
         "task": dataset.target.task,
         "level": dataset.level,
         "items": len(dataset.labelled),
         "split": config.training.split,
+        "copied_items": int(dataset.is_copied(dataset.labelled).sum()),
+        "separated_copies": separated_copies(dataset, splits),
         "model": " or ".join(dict.fromkeys(fold.config.model.name for fold in folds)),
         "parameters": round(np.mean([sum(each.numel() for each in fold.model.parameters()) for fold in folds])),
         "route": cost.route,

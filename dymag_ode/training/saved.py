@@ -24,13 +24,15 @@ from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.inputs import is_many, read_arcs
 from dymag_ode.graph.options import GraphOptions
 from dymag_ode.models.config import ModelConfig
+from dymag_ode.models.seeds import Seeded
 from dymag_ode.progress import Progress, silent
 from dymag_ode.training.features import FeatureConfig
+from dymag_ode.training.format1 import FEATURE_DEFAULTS
 from dymag_ode.training.items import Items
 from dymag_ode.training.kinds import make_model
 from dymag_ode.training.model import Model
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -142,18 +144,20 @@ def load(run: str | PathLike[str]) -> Predictor:
         raise InputError(f"{folder} has no {SETTINGS}. Give the folder that `dymag-ode run` wrote.")
     try:
         settings = json.loads((folder / SETTINGS).read_bytes())
-        if settings["format"] != FORMAT:
+        if settings["format"] not in (1, FORMAT):
             raise InputError(
-                f"{folder} is in format {settings['format']}, and this release reads {FORMAT}. Upgrade dymag-ode."
+                f"{folder} is in format {settings['format']}, and this release reads up to {FORMAT}. Upgrade dymag-ode."
             )
         weights = (folder / WEIGHTS).read_bytes()
         if settings.pop("sha256") != checksum(settings, weights):
             raise InputError(f"{SETTINGS} or {WEIGHTS} in {folder} is damaged, or was edited. Copy the folder again.")
         level, target = settings["level"], Target(**settings["target"])
-        models = [
-            make_model(FeatureConfig(**each["features"]), ModelConfig(**each["model"]), target, level)
-            for each in settings["models"]
-        ]
+        defaults: dict[str, Any] = FEATURE_DEFAULTS if settings["format"] == 1 else {}
+        with Seeded(0):  # the first weights, which are replaced, are not drawn from the caller's generator
+            models = [
+                make_model(FeatureConfig(**defaults | each["features"]), ModelConfig(**each["model"]), target, level)
+                for each in settings["models"]
+            ]
         for model, each in zip(models, settings["models"], strict=True):
             model.needs = tuple(each["needs"])
         nn.ModuleList(models).load_state_dict(safetensors.torch.load(weights))

@@ -1,34 +1,36 @@
 """`tune`: an Optuna study over any keys of a config, which resumes and which workers can share."""
 
-import json
-import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from hashlib import sha256
 from pathlib import Path
+from threading import Lock
 from typing import Any
 from uuid import uuid4
 
 import optuna
 import sqlalchemy
 
-from dymag_ode.errors import InputError, SettingError
+from dymag_ode.data.splits import separated_copies
+from dymag_ode.errors import DymagError, InputError, SettingError
 from dymag_ode.files import STUDY_FILES, STUDY_MARK, atomic_path, make_folder
 from dymag_ode.progress import Progress, silent
-from dymag_ode.training.config import PATH_KEYS, ConfigSource, Folder, read_settings
-from dymag_ode.training.fit import quiet
+from dymag_ode.training.config import ConfigSource, Folder, read_settings
 from dymag_ode.training.folds import baseline, outer_splits
+from dymag_ode.training.format1 import Format1Loader
 from dymag_ode.training.loader import Graphs, Loader
+from dymag_ode.training.process import ignoring, quiet, usual_thread_count
 from dymag_ode.training.report import write_outputs
+from dymag_ode.training.signature import Signature, digest, first_change, signature_of, stored_records
 from dymag_ode.training.space import Space
 from dymag_ode.training.storage import Storage, damaged_database, database_errors, storage_url
 from dymag_ode.training.trials import Search, is_done, prepare, pruner, winner
 from dymag_ode.training.workers import workers
 
-FORMAT = 1
 STUDY_NAME = "dymag-ode"
+STUDIES = "studies"  # where a study goes that is given no folder
+_CONNECTING = Lock()  # Optuna makes and checks its tables with Alembic, whose state is global
 
 
 def tune(
@@ -60,6 +62,7 @@ class Tuned:
     summary: str  # what was understood of a data file
 
 
+@usual_thread_count()
 def conduct(
     settings: dict[str, Any], loader: Loader, trials: int | None, jobs: int, storage: str | None, name: str, out: Folder
 ) -> Tuned:
@@ -67,16 +70,17 @@ def conduct(
     for key, count in (("trials", trials), ("jobs", jobs)):
         if count is not None and (not isinstance(count, int) or count < 1):
             raise SettingError(f"{key} is {count!r}. Give a whole number, 1 or more.")
-    search = _search(settings, loader)
-    signature = _signature(search)
-    digest = sha256(json.dumps(signature, sort_keys=True).encode()).hexdigest()[:8]
-    folder = Path(out) if out is not None else Path("studies", f"{Path(search.dataset.name).stem}-{digest}")
+    search, stored = _resumed_format1(settings, loader, storage, name, out) or (_search(settings, loader), None)
+    signature, stem = signature_of(search), Path(search.dataset.name).stem
+    folder = Path(out) if out is not None else Path(STUDIES, f"{stem}-{digest(stored or signature)}")
     url, total = storage_url(storage, folder), trials or search.config.training.trials
     with _connected(url, name) as database:
         with database.lock(name):
-            study = _open(database, search, signature, folder)
+            study = _open(database, search, signature, settings, folder)
         left = total - sum(map(is_done, study.get_trials(False)))
-        job = partial(_join, settings, loader.root, loader.graphs, url, name, folder, total)
+        job = partial(
+            _join, settings, partial(type(search.loader), loader.root, loader.graphs), url, name, folder, total
+        )
         with workers(max(0, min(jobs, left) - 1), job):
             _work(database, study, search, folder, total)
         with database.lock(f"{name}/winner"):
@@ -91,33 +95,34 @@ def _search(settings: dict[str, Any], loader: Loader) -> Search:
     return Search(space, loader, config, dataset, outer_splits(config.with_training(folds=1), dataset)[0])
 
 
+def _resumed_format1(
+    settings: dict[str, Any], loader: Loader, storage: str | None, name: str, out: Folder
+) -> tuple[Search, Signature] | None:
+    """The search of a study of format 1, if this command is about one, with the signature that names its folder."""
+    is_named = storage is not None or out is not None
+    folders = [Path(out or "")] if is_named else sorted(Path(STUDIES).glob("*"))
+    records = stored_records([storage_url(storage, folder) for folder in folders], name)
+    if stored := [record["config"] for record in records if record.get("format") == 1]:
+        # Without `out`, a config that fits none of them begins a new study.
+        with suppress(*() if is_named else [DymagError]):
+            search = _search(settings, Format1Loader(loader.root, loader.graphs, loader.progress))
+            now = signature_of(search)
+            return next(((search, old) for old in stored if is_named or not first_change(old, now, settings)), None)
+    return None
+
+
 @contextmanager
 def _connected(url: sqlalchemy.URL, name: str) -> Iterator[Storage]:
-    with quiet("optuna"), database_errors(), closing(Storage(url, name)) as database:
-        yield database
+    with quiet("optuna"), database_errors():
+        with _CONNECTING:
+            database = Storage(url, name)
+        with closing(database):
+            yield database
 
 
-def _signature(search: Search) -> dict[str, str]:
-    """All that decides a trial's result, by dotted key. Paths and devices may differ between machines."""
-    flat = {"the data": search.dataset.fingerprint(), "objectives": json.dumps(search.space.objectives)}
-    flat |= {f"search.{key}": json.dumps(value, sort_keys=True) for key, value in search.space.search.items()}
-
-    def add(path: str, value: Any) -> None:
-        if isinstance(value, dict):
-            for key, part in value.items():
-                add(f"{path}{key}.", part)
-        else:
-            flat[path[:-1]] = json.dumps(value)
-
-    # A later probe adds the settings of a field or method that the first does not use.
-    for probe in [*reversed(search.space.probes), search.config]:
-        add("", probe.plain())
-        add("the code of the field ", probe.features.code())
-    free = {"training.trials", "training.device", "features.device", *(f"data.{key}" for key in PATH_KEYS)}
-    return {key: value for key, value in flat.items() if key not in free}
-
-
-def _open(database: Storage, search: Search, signature: dict[str, str], folder: Path) -> optuna.Study:
+def _open(
+    database: Storage, search: Search, signature: Signature, settings: dict[str, Any], folder: Path
+) -> optuna.Study:
     """The study, made if it is new, and refused if it is of another config."""
     if database.name not in optuna.get_all_study_names(database.database):
         _claim(folder, None)
@@ -126,19 +131,16 @@ def _open(database: Storage, search: Search, signature: dict[str, str], folder: 
         study = optuna.load_study(study_name=database.name, storage=database.database, pruner=pruner())
         study.get_trials(False), study.user_attrs
     if "dymag_ode" not in study.user_attrs and not study.trials and len(study.directions) == len(search.directions):
-        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+        with ignoring(optuna.exceptions.ExperimentalWarning):
             study.set_metric_names(search.space.objectives)
-        study.set_user_attr("dymag_ode", {"format": FORMAT, "id": uuid4().hex[:12], "config": signature})
+        record = {"format": search.loader.format, "id": uuid4().hex[:12], "config": signature}
+        study.set_user_attr("dymag_ode", record)
     stored = study.user_attrs.get("dymag_ode", {})
     remedy = "Choose another --out, or with --storage another --name."
-    if stored.get("format") != FORMAT:
+    if stored.get("format") != search.loader.format:
         raise InputError(f"The study {database.name!r} was not made by this release of dymag-ode. {remedy}")
-    for key in sorted(stored["config"] | signature, key=lambda key: not key.startswith("search.")):
-        if (old := stored["config"].get(key, "not set")) != (new := signature.get(key, "not set")):
-            change = "its contents differ" if key.startswith("the ") else f"it was {old}, and is now {new}"
-            raise SettingError(
-                f"The config has changed since this study began, in {key}: {change}. Undo that. Or: {remedy}"
-            )
+    if change := first_change(stored["config"], signature, settings):
+        raise SettingError(f"The config has changed since this study began, in {change}. Undo that. Or: {remedy}")
     _claim(folder, stored["id"])
     return study
 
@@ -167,10 +169,10 @@ def _work(database: Storage, study: optuna.Study, search: Search, folder: Path, 
 
 
 def _join(
-    settings: dict[str, Any], root: Folder, graphs: Graphs, url: sqlalchemy.URL, name: str, folder: Path, total: int
+    settings: dict[str, Any], loader: Callable[[], Loader], url: sqlalchemy.URL, name: str, folder: Path, total: int
 ) -> None:
     """What a worker process does."""
-    search = _search(settings, Loader(root, graphs))
+    search = _search(settings, loader())
     with _connected(url, name) as database:
         study = optuna.load_study(study_name=name, storage=database.database, pruner=pruner())
         _work(database, study, search, folder, total)
@@ -188,7 +190,9 @@ def _score_winner(study: optuna.Study, search: Search) -> None:
             "validation": best.user_attrs["score"],
             "held_out": fold.score,
             "held_out_rows": len(search.outer.test),
-            "baseline": baseline(search.config, search.dataset, search.outer),
+            "baseline": baseline(search.config, search.dataset, [search.outer]),
+            "pooled": search.is_pooled,
+            "separated_copies": separated_copies(search.dataset, [search.outer]),
             "looks": earlier.get("looks", 0) + 1,
         }
         study.set_user_attr("winner", figures)

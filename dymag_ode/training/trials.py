@@ -1,7 +1,6 @@
 """Running a study's trials, which see no test row."""
 
 import math
-import warnings
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -14,13 +13,15 @@ from optuna.trial import FrozenTrial, TrialState, create_trial
 from dymag_ode.data.dataset import Dataset, Split
 from dymag_ode.errors import LimitError, SettingError, SolverError
 from dymag_ode.features.api import level_features
+from dymag_ode.models.seeds import Seeded
 from dymag_ode.training.config import Config
 from dymag_ode.training.cost import Cost, measured, total
-from dymag_ode.training.folds import Fold, inner_splits, train_fold
+from dymag_ode.training.folds import Fold, inner_splits, is_pooled, is_scorable, overall_score, train_fold
 from dymag_ode.training.inputs import Inputs
 from dymag_ode.training.kinds import make_model
 from dymag_ode.training.loader import Loader
 from dymag_ode.training.metrics import METRICS
+from dymag_ode.training.process import ignoring
 from dymag_ode.training.space import Space
 
 INTERRUPTED = "Interrupted."
@@ -64,7 +65,8 @@ def prepare(space: Space, loader: Loader) -> tuple[Config, Dataset]:
         config, other, items = loader.load(probe)
         if list(other.ids) != list(dataset.ids) or not np.array_equal(other.values, dataset.values, equal_nan=True):
             raise SettingError("The searched data settings change the rows or targets, so trials cannot be compared.")
-        make_model(config.features, config.model, dataset.target, dataset.level)
+        with Seeded(0):
+            make_model(config.features, config.model, dataset.target, dataset.level)
         if config.model.reads == ("attributes",):
             Inputs(config.features, config.model.reads, "node").fit(items, np.arange(1))
         short = config.features.model_copy(update={"times": (1e-3,), "hops": 1, "moments": 1, "check": None})
@@ -92,6 +94,9 @@ class Search:
 
     def __post_init__(self) -> None:
         self.splits = inner_splits(self.config, self.dataset, self.outer)
+        self.is_pooled = is_pooled(self.config, self.dataset, self.splits)
+        if self.loader.format == 1:  # its trials left a class out of the folds that lack it, wherever others remain
+            self.is_pooled = not all(is_scorable(self.config, self.dataset, split.test) for split in self.splits)
 
     @property
     def directions(self) -> list[Literal["minimize", "maximize"]]:
@@ -100,7 +105,7 @@ class Search:
 
     def run(self, study: optuna.Study, trial: optuna.Trial) -> None:
         """Sample, evaluate and finish a trial that was asked of the study."""
-        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+        with ignoring(optuna.exceptions.ExperimentalWarning):
             study.sampler = PartialFixedSampler(self._fresh_params(study, trial.number), RandomSampler())
         config = self.space.sample(trial)
         spent = self.loader.sharing.seconds
@@ -149,14 +154,26 @@ class Search:
             with measured() as spent:
                 for number, split in enumerate(self.splits):
                     if folds and len(objectives) == 1:
-                        report(number, _results(folds)[objectives[0]] or 0)
+                        report(number, self._results(folds)[objectives[0]] or 0)
                     folds.append(train_fold(config, dataset, items, split, number, watch))
         except optuna.TrialPruned:
-            return TrialState.PRUNED, _results(folds) if folds else _costs(items.last_cost or spent, spent.seconds)
+            results = self._results(folds) if folds else _costs(items.last_cost or spent, spent.seconds)
+            return TrialState.PRUNED, results
         except (SolverError, LimitError) as error:
             # A solve that fails reports no count.
             return TrialState.FAIL, _costs(spent, spent.seconds) | {"nfe": spent.nfe or None, "reason": str(error)}
-        return TrialState.COMPLETE, _results(folds)
+        return TrialState.COMPLETE, self._results(folds)
+
+    def score(self, folds: list[Fold]) -> float | None:
+        """A trial's score on its folds so far."""
+        splits, estimates = [fold.split for fold in folds], [fold.estimates for fold in folds]
+        return overall_score(self.config, self.dataset, splits, estimates, self.is_pooled)
+
+    def _results(self, folds: list[Fold]) -> dict[str, Any]:
+        """Features that were shared count at what they cost when they were computed."""
+        cost = total(fold.cost for fold in folds)
+        seconds = cost.seconds + sum(fold.seconds for fold in folds)
+        return {"score": self.score(folds), **_costs(cost, seconds)}
 
     def refit(self, trial: FrozenTrial) -> Fold:
         """Train a trial's config on the whole outer split, and score it on the test rows."""
@@ -166,10 +183,3 @@ class Search:
 def _costs(cost: Cost, seconds: float) -> dict[str, Any]:
     error = cost.error if cost.error is None else min(cost.error, np.finfo(float).max)  # JSON has no infinity
     return {"nfe": cost.nfe + cost.backward_nfe, "seconds": seconds, "error": error, "route": cost.route}
-
-
-def _results(folds: list[Fold]) -> dict[str, Any]:
-    """Features that were shared count at what they cost when they were computed."""
-    cost = total(fold.cost for fold in folds)
-    seconds = cost.seconds + sum(fold.seconds for fold in folds)
-    return {"score": float(np.mean([fold.score for fold in folds])), **_costs(cost, seconds)}

@@ -21,6 +21,16 @@ def test_folds_test_each_row_once_and_balance_every_class(sizes, folds):
         assert (abs(np.bincount(classes[split.test], minlength=len(sizes)) - np.array(sizes) / folds) < 1).all()
 
 
+def test_data_without_copies_keeps_the_folds_that_it_always_had():
+    dataset = Dataset("d", [], "graph", *encode_target(np.arange(12)[:, None] % 3, ["y"]), [])
+    splits = stratified_folds(dataset, dataset.labelled, 3, 0.25, 0)
+    assert [[split.validation.tolist(), split.test.tolist()] for split in splits] == [
+        [[4, 8], [5, 6, 9, 10]],
+        [[3, 8], [0, 1, 7, 11]],
+        [[0, 5], [2, 3, 4, 8]],
+    ]
+
+
 @pytest.mark.parametrize(("cells", "message"), [(["train", "tset"], "'tset'"), (["a", "a"], "1 different")])
 def test_a_split_column_that_makes_no_sense_is_refused(cells, message):
     with pytest.raises(dm.InputError, match=message):

@@ -14,7 +14,6 @@ import yaml
 from pyarrow import parquet
 
 import dymag_ode as dm
-from dymag_ode.graph.options import GraphOptions
 from dymag_ode.training import trials
 from tests.stored.cases import FEATURE_FILES, INPUTS, RUNS, STORED, STUDIES, new_file, new_graphs
 from tests.training.helpers import command
@@ -84,6 +83,28 @@ def test_the_tune_command_resumes_a_study_in_several_processes():
     assert table.score[:2].tolist() == before.score.tolist()
 
 
+def test_a_changed_config_is_refused_by_a_study_or_begins_a_new_one():
+    (folder, _), settings = restored_study("network"), STUDIES["network"][0]
+    for change in ("features.self_loops=true", "training.seed=1"):
+        with pytest.raises(dm.SettingError, match=change.partition("=")[0]):
+            dm.tune(settings, trials=3, out=folder, overrides=[change])
+    study = dm.tune(settings, trials=1, overrides=["training.seed=1"])
+    assert (len(study.trials), study.user_attrs["dymag_ode"]["format"]) == (1, 2)
+
+
+def test_a_study_is_found_in_a_named_database():
+    folder, _ = restored_study("molecules")
+    study = dm.tune(STUDIES["molecules"][0], trials=3, storage=f"sqlite:///{folder}/study.db")
+    assert len(study.trials) == len(pd.read_csv(folder / "trials.csv")) == 3
+
+
+def test_a_new_run_is_of_format_2_and_keeps_its_self_loops(tmp_path):
+    settings, graphs = RUNS["mlp_sprott_graphs"]
+    run = dm.run(settings, graphs=graphs(), out=tmp_path / "run")
+    assert run.metrics["format"] == json.loads((run.folder / "model.json").read_text())["format"] == 2
+    assert dm.load(run).features.self_loops and not dm.load(STORED / "runs/mlp_sprott_graphs").features.self_loops
+
+
 def read_features(path):
     """A feature file's table, and its settings."""
     if path.suffix == ".csv":
@@ -96,8 +117,7 @@ def read_features(path):
 
 @pytest.mark.parametrize("name", FEATURE_FILES)
 def test_featurize_writes_the_file_that_it_wrote(name):
-    without_loops = "--set self_loops=false" if "self_loops" in GraphOptions.model_fields else ""
-    command(f"featurize {FEATURE_FILES[name]} {without_loops} -o new/{name}")
+    command(f"featurize {FEATURE_FILES[name]} --set self_loops=false -o new/{name}")
     (table, settings), (expected, stored) = read_features(Path("new", name)), read_features(STORED / "features" / name)
     pd.testing.assert_frame_equal(table, expected, rtol=1e-3, atol=1e-6)
     assert settings["format"] == stored["format"] == 1

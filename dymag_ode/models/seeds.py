@@ -1,0 +1,55 @@
+"""Random numbers that belong to one piece of work, whatever other threads draw from torch's global generator."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from threading import RLock
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+GLOBAL_GENERATOR = RLock()
+"""Held while the library saves and restores the state of torch's global generator."""
+
+_DRAWS = {
+    *(torch.rand, torch.randn, torch.randint, torch.randperm, torch.normal, torch.bernoulli, torch.multinomial),
+    *(Tensor.uniform_, Tensor.normal_, Tensor.bernoulli_, Tensor.random_),
+    *(nn.init.uniform_, nn.init.normal_, nn.init.kaiming_uniform_),
+}
+
+
+class Seeded(TorchFunctionMode):
+    """In a `with` block, this thread's initial weights, dropout and other draws come from a generator of its own.
+
+    Layers take no generator, so their calls are given one. A later block goes on where the last one ended. Every call
+    of torch in a block costs some microseconds more.
+    """
+
+    def __init__(self, seed: int) -> None:
+        super().__init__()
+        self.seed, self.generators = seed, dict[torch.device, torch.Generator]()
+
+    def generator(self, device: torch.device | str = "cpu") -> torch.Generator:
+        if (device := torch.device(device)) not in self.generators:
+            self.generators[device] = torch.Generator(device).manual_seed(self.seed)
+        return self.generators[device]
+
+    def __torch_function__(self, func: Callable, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func is nn.functional.dropout and kwargs["training"] and 0 < kwargs["p"] < 1:
+            (x,), kept = args, 1 - kwargs["p"]
+            return x * torch.empty_like(x).bernoulli_(kept, generator=self.generator(x.device)).div_(kept)
+        if func in _DRAWS and kwargs.get("generator") is None:
+            tensors = [each for each in (*args, *kwargs.values()) if isinstance(each, Tensor)]
+            device = tensors[0].device if tensors else kwargs.get("device") or "cpu"
+            kwargs = kwargs | {"generator": self.generator(device)}
+        return func(*args, **kwargs)
+
+
+@contextmanager
+def globally_seeded(seed: int) -> Iterator[None]:
+    """For a user's code, which may draw in any way or set a seed itself. The global generator is put back after it."""
+    with GLOBAL_GENERATOR, torch.random.fork_rng(devices=[]), Seeded(seed) as random:  # which overrules an outer one
+        random.generators[torch.device("cpu")] = torch.default_generator.manual_seed(seed)
+        yield
