@@ -1,9 +1,9 @@
 """The failures that a user can cause. Each message names the cause and the remedy."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from importlib import import_module
-from types import ModuleType
+from types import MappingProxyType, ModuleType
 
 
 class DymagError(Exception):
@@ -27,7 +27,9 @@ class SolverError(DymagError):
 
 
 class CheckError(SolverError):
-    """A solve finished but missed its cross-check."""
+    """A solve finished but missed its cross-check. `graphs` maps a failed graph's number, from 0, to the reason."""
+
+    graphs: Mapping[int, str] = MappingProxyType({})
 
 
 class LimitError(DymagError):

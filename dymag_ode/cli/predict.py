@@ -23,7 +23,8 @@ def predict(
         model, reader = inputs.open_for_run(run, file, overrides, nodes)
         settings = {"input": file.name, "run": run.resolve().name, "target": model.target.model_dump()}
         with progress_bars() as progress:
-            rows = write_predictions(reader, model.level, model.target, model.estimates, output, settings, progress)
-        error_console.print(str(reader.summary))
+            rows = write_predictions(
+                reader, model.level, model.target, model.estimates, output, settings, progress, error_console.print
+            )
         names = ", ".join(model.target.names)
         console.print(f"Wrote {output}: {rows:,} prediction{'s' * (rows != 1)} of {names}.", soft_wrap=True)

@@ -1,16 +1,20 @@
 """One field's moments for many sources, piece by piece. The fast paths are chosen here, and only here."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from dymag_ode.dynamics.base import ODEFunc, is_built_in
+from dymag_ode.dynamics.probes import uses_pool
 from dymag_ode.dynamics.system import System
+from dymag_ode.features.batch_check import checked_graph_by_graph
 from dymag_ode.features.compiled import Compiled, OutOfRoom
 from dymag_ode.features.options import FeatureOptions
 from dymag_ode.features.recompute import recomputed
@@ -18,7 +22,7 @@ from dymag_ode.features.shells import Shells
 from dymag_ode.features.sources import Sources
 from dymag_ode.features.threads import in_threads
 from dymag_ode.graph import simd
-from dymag_ode.graph.blocks import Block, ball, local_rank, pack
+from dymag_ode.graph.blocks import Block, ball, components, local_rank, pack
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.memory import free_memory, require_memory
 from dymag_ode.graph.pattern import Index
@@ -40,7 +44,7 @@ Piece = tuple[Index, Tensor]  # some of the sources, and their moments [sources,
 
 
 class Engine:
-    """`dtype` is the least precision that the pieces must have."""
+    """`dtype` is the least precision that the pieces must have. `is_part` says that there are other engines' too."""
 
     def __init__(
         self,
@@ -50,19 +54,34 @@ class Engine:
         options: FeatureOptions,
         device: torch.device,
         dtype: torch.dtype,
+        is_part: bool = False,
     ) -> None:
         self.graph, self.sources, self.options, self.device, self.dtype = graph, sources, options, device, dtype
         velocity = sources.velocity is not None
         gradients = sources.needs_gradient
         self.request = Request(field, graph, options, device, self._sample, velocity, gradients, judge=self._judge)
-        self.plan = self.request.plan()
+        self.field, self.is_part = field, is_part
 
     def pieces(self) -> Iterator[Piece]:
-        if isinstance(self.plan, Direct):
-            return self._direct(self.plan)
-        if self._compiles(self.plan):
-            return self._compiled(self.plan)
-        return self._recurrence(self.plan, self._local_order())
+        may_be_chaotic = not self.field.linear and self.options.route in ("auto", "direct")
+        if may_be_chaotic and self.options.check not in (None, math.inf) and np.ptp(self.owners):
+            return checked_graph_by_graph(self)
+        if isinstance(plan := self.request.plan(), Direct):
+            return self.direct(plan, np.arange(len(self.sources)))
+        return self._compiled(plan) if self._compiles(plan) else self._recurrence(plan, self._local_order())
+
+    @cached_property
+    def owners(self) -> Index:
+        """Each source's graph."""
+        return self.graph.membership[self.sources.ends[:, 0]]
+
+    def alone(self, members: Index) -> "Engine":
+        """An engine for some sources of one graph, which knows nothing of the other graphs."""
+        owner, sources = self.owners[members[:1]], self.sources[members]
+        sources = replace(sources, ends=sources.ends - self.graph.ptr[owner])
+        return Engine(
+            self.graph.select(owner), self.field, sources, self.options, self.device, self.dtype, is_part=True
+        )
 
     def _compiles(self, polynomial: Polynomial) -> bool:
         graph, sources = self.graph, self.sources
@@ -103,11 +122,30 @@ class Engine:
             return min(free_memory(self.device) // (4 * each) // (32 if self.request.gradients else 1), 2**26)
         return min(BLOCK_ENTRIES, 2**29 // each)
 
-    def _blocks(self, members: Index) -> list[Block]:
-        blocks = pack(self.graph, self.sources.ends[members, 0], self._entries)
+    @cached_property
+    def _parts(self) -> Index:
+        """A label for each node. Nodes with different labels never act on each other, so they can share a column."""
+        is_pooled = uses_pool(self.field, self.graph, self.options.time_values()[-1])
+        return self.graph.membership if is_pooled else components(self.graph)
+
+    def blocks(self, members: Index) -> list[Block]:
+        blocks = pack(self.graph, self._parts, self.sources.ends[members, 0], self._entries)
         return [replace(block, members=members[block.members]) for block in blocks]
 
-    def _reserve(self, block: Block, states: int) -> None:
+    def start(self, block: Block) -> Start:
+        return self.sources.start(self._parts, block, self.device)
+
+    @property
+    def checked_states(self) -> int:
+        """How many states of a block its check holds."""
+        return 4 * self.options.num_times + 16
+
+    @staticmethod
+    def is_checked_whole(sources: Any, nodes: Any) -> Any:
+        """Whether the check takes all of this many sources, on graphs of this many nodes. Arrays work too."""
+        return sources <= np.maximum(CHECKED_SOURCES, 4 * CHECKED_ENTRIES / nodes)
+
+    def reserve(self, block: Block, states: int) -> None:
         size = 8 * states * len(block.nodes) * block.width
         what = f"{self.options.num_times:,} snapshots of {len(block.nodes):,} nodes"
         require_memory(size, what, "Ask for fewer times.", self.device)
@@ -116,9 +154,9 @@ class Engine:
     def _sampled(self) -> Index:
         """The sources to check: the largest and smallest, hubs, and others spread evenly. All, if they are few."""
         roots, count = self.sources.ends[:, 0], len(self.sources)
-        nodes = np.diff(self.graph.ptr)[self.graph.membership[roots]].mean()
+        nodes = np.diff(self.graph.ptr)[self.owners].mean()
         wanted = max(CHECKED_SOURCES, int(CHECKED_ENTRIES / nodes))
-        if count <= max(wanted, 4 * CHECKED_ENTRIES / nodes):  # then the check's solve is also the result
+        if self.is_checked_whole(count, nodes):  # then the check's solve is also the result
             return np.arange(count)
         sizes, hubs = self.sources.sizes(), np.argsort(self.graph.hops.counts[roots], kind="stable")[-wanted // 8 :]
         special = np.unique([sizes.argmax(), np.where(sizes > 0, sizes, np.inf).argmin(), *hubs])
@@ -126,31 +164,36 @@ class Engine:
         return np.union1d(special, rest[np.linspace(0, len(rest) - 1, wanted - len(special)).astype(int)])
 
     def _sample(self) -> list[tuple[Graph, Start]]:
-        blocks = self._blocks(self._sampled)
+        blocks = self.blocks(self._sampled)
         for block in blocks:
-            self._reserve(block, 4 * self.options.num_times + 16)
-        return [
-            (self.graph.select(block.graphs), self.sources.start(self.graph, block, self.device)) for block in blocks
-        ]
+            self.reserve(block, self.checked_states)
+        return [(self.graph.select(block.graphs), self.start(block)) for block in blocks]
 
     def _judge(self, got: list[Tensor], want: list[Tensor]) -> float:
-        """The largest error of the sample's moments. It is `CHECK` at half of what features are promised.
+        return max(
+            self.feature_errors(block, self.moments(block, u), self.moments(block, exact)).max()
+            for block, u, exact in zip(self.blocks(self._sampled), got, want, strict=True)
+        )
+
+    def moments(self, block: Block, u: Tensor) -> Tensor:
+        """`[sources, T, K, M]`, from the block's snapshots."""
+        return self._shells(block).snapshot_moments(u, self.options.moments)
+
+    def feature_errors(self, block: Block, h: Tensor, exact: Tensor) -> np.ndarray:
+        """The largest error of each source's moments. It is `CHECK` at half of what features are promised.
 
         A small moment can miss its promise while every entry is close, relative to its source.
         """
-        sizes, powers, errors = self.sources.sizes(), np.arange(1, self.options.moments + 1), []
-        for block, *pair in zip(self._blocks(self._sampled), got, want, strict=True):
-            shells, size = self._shells(block), sizes[block.members].astype(float)
-            h, exact = (shells.snapshot_moments(u, len(powers)) for u in pair)
-            floor = torch.from_numpy(np.where(size > 0, size, 1)[:, None, None, None] ** powers).to(exact)
-            errors.append(((h - exact).abs() / (exact + floor * ABSOLUTE / RELATIVE)).nan_to_num(0).max().item())
-        return max(errors)
+        size, powers = self.sources[block.members].sizes().astype(float), np.arange(1, self.options.moments + 1)
+        floor = torch.from_numpy(np.where(size > 0, size, 1)[:, None, None, None] ** powers).to(exact)
+        errors = ((h - exact).abs() / (exact + floor * ABSOLUTE / RELATIVE)).nan_to_num(0)
+        return errors.flatten(1).amax(1).numpy(force=True)
 
     def _shells(self, block: Block) -> Shells:
         return Shells.find(self.graph.hops, block, self.sources.ends[block.members], self.options.hops, self.device)
 
     def _recurrence(self, polynomial: Polynomial, members: Index) -> Iterator[Piece]:
-        blocks = self._blocks(members)
+        blocks = self.blocks(members)
         precision = polynomial.precision(self.graph, self.options.dtype)
         whole = polynomial.doubled(self.graph.operator).to(self.device, precision)
 
@@ -160,8 +203,8 @@ class Engine:
                 radius = max(self.options.hops, (self.options.hops + polynomial.degree) // 2)
                 reached = ball(operator.pattern, sources.ends[block.members], radius, len(block.nodes) // 2)
                 block = block if reached is None else replace(block, nodes=reached)
-            self._reserve(block, 3 * self.options.num_times + 40)
-            shells, start = self._shells(block), sources.start(self.graph, block, self.device)
+            self.reserve(block, 3 * self.options.num_times + 40)
+            shells, start = self._shells(block), sources.start(self._parts, block, self.device)
             u = polynomial.apply(operator.restrict(block.nodes), start, shells.entries)
             return shells.moments(u, self.options.moments)
 
@@ -170,17 +213,19 @@ class Engine:
             again = self.request.gradients and len(blocks) > 1
             yield block.members, recomputed(partial(moments, block), holder, []) if again else moments(block, holder)
 
-    def _direct(self, direct: Direct) -> Iterator[Piece]:
-        blocks, states = self._blocks(np.arange(len(self.sources))), 2 * self.options.num_times + 16
+    def direct(self, direct: Direct, members: Index) -> Iterator[Piece]:
+        """The moments of some sources, under a plan that has passed its check."""
+        blocks, states = self.blocks(members), 2 * self.options.num_times + 16
         checked = direct.checked if direct.checked and len(self._sampled) == len(self.sources) else None
-        again, counts = self.request.gradients and len(blocks) > 1, dict[int, int]()
+        is_all = len(blocks) == 1 and len(members) == len(self.sources) and not self.is_part
+        again, counts = self.request.gradients and not is_all, dict[int, int]()
 
         def moments(block: Block, holder: tuple[System, Sources, Tensor]) -> Tensor:
             system, sources, times = holder
-            self._reserve(block, states)
-            start, shells = sources.start(self.graph, block, self.device), self._shells(block)
+            self.reserve(block, states)
+            start = sources.start(self._parts, block, self.device)
             u, _, counts[id(block)] = checked or replace(direct, times=times).solve(system, start)
-            return shells.snapshot_moments(u, self.options.moments)
+            return self.moments(block, u)
 
         def jobs() -> Iterator[Callable[[], Tensor]]:
             graphs, hidden = None, []
@@ -192,11 +237,14 @@ class Engine:
                 job, holder = partial(moments, block), (system, self.sources, direct.times)
                 yield partial(recomputed, job, holder, hidden) if again else partial(job, holder)
 
-        # A user's field may not be safe to call from two threads. All threads together take a gigabyte at most.
-        shares = is_built_in(direct.field) and self.device.type == "cpu" and not self.request.gradients
-        largest = 8 * states * max(len(block.nodes) * block.width for block in blocks)
-        threads = min(torch.get_num_threads(), len(blocks), 2**30 // largest) if shares else 1
-        with closing(in_threads(jobs(), threads)) as results:
+        with closing(in_threads(jobs(), 1 if self.request.gradients else self.threads(blocks, states))) as results:
             for block, h in zip(blocks, results, strict=True):
                 direct.tally.forward(counts[id(block)])
                 yield block.members, h
+
+    def threads(self, blocks: list[Block], states: int) -> int:
+        """A user's field may not be safe to call from two threads. All threads together take a gigabyte at most."""
+        if not (blocks and is_built_in(self.field) and self.device.type == "cpu"):
+            return 1
+        largest = 8 * states * max(len(block.nodes) * block.width for block in blocks)
+        return min(torch.get_num_threads(), len(blocks), 2**30 // largest)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from dymag_ode.errors import InputError
 from dymag_ode.graph.attributes import as_tensor
-from dymag_ode.graph.blocks import Block, components
+from dymag_ode.graph.blocks import Block
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.pattern import Index
 from dymag_ode.integrate.direct import Start
@@ -42,8 +42,8 @@ class Sources:
         parts = [self.amplitude] if self.velocity is None else [self.amplitude, self.velocity]
         return torch.cat(parts, 1).abs().amax(1).numpy(force=True)
 
-    def start(self, graph: Graph, block: Block, device: torch.device) -> Start:
-        """The block's sources, each in its column, on the block's nodes."""
+    def start(self, parts: Index, block: Block, device: torch.device) -> Start:
+        """The block's sources, each in its column, on the block's nodes. `parts` is what `pack` was given."""
         part, shape = self[block.members], (len(block.nodes), block.width)
         rows = np.searchsorted(block.nodes, part.ends)
         slots = torch.from_numpy(rows * block.width + block.columns[:, None]).flatten().to(device)
@@ -54,7 +54,7 @@ class Sources:
 
         if part.amplitude is None:
             return Start(spread(torch.ones(len(slots))))
-        labels, owner = np.unique(components(graph)[block.nodes], return_inverse=True)
+        labels, owner = np.unique(parts[block.nodes], return_inverse=True)
         table = np.zeros((len(labels), block.width))
         table[owner[rows[:, 0]], block.columns] = part.sizes()
         size = torch.from_numpy(np.where(table > 0, table, 1)).to(device)[owner if len(labels) > 1 else [0]]

@@ -88,14 +88,15 @@ class Block:
         return int(self.columns.max()) + 1
 
 
-def pack(graph: Graph, roots: Index, entries: int) -> Iterator[Block]:
+def pack(graph: Graph, parts: Index, roots: Index, entries: int) -> Iterator[Block]:
     """Cover the sources at the nodes `roots` with blocks of about `entries` nodes × columns.
 
     A block holds whole graphs. Small graphs are grouped by size; a large one takes its sources in the order given.
+    `parts` labels the nodes, as `components` does, so that sources with different labels may share a column.
     """
     if not len(roots):
         return
-    label, owner = components(graph)[roots], graph.membership[roots]
+    label, owner = parts[roots], graph.membership[roots]
     by_label = np.argsort(label, kind="stable")
     column = np.empty_like(by_label)
     column[by_label] = np.arange(len(roots)) - np.searchsorted(label[by_label], label[by_label])

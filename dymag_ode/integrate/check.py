@@ -1,14 +1,18 @@
 """The cross-check: how far a solve is from its reference, and tightening it until it is near enough."""
 
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from dymag_ode.errors import CheckError
+from dymag_ode.graph.graph import Graph
 from dymag_ode.integrate.direct import Start
 from dymag_ode.integrate.options import CHECK
 from dymag_ode.integrate.scheme import Scheme
@@ -17,6 +21,25 @@ Result = TypeVar("Result")
 Judge = Callable[[list[Tensor], list[Tensor]], float]
 """From a sample's snapshots and their reference, the error of what is derived from them. `CHECK` is allowed."""
 
+# A solve passes at once only with an error this many times below the limit, as unchecked sources may be worse.
+MARGIN = 10
+_NAMED_GRAPHS = 5
+_FAILURES: ContextVar[dict[int, str] | None] = ContextVar("failures", default=None)
+
+
+@contextmanager
+def collecting_failures() -> Iterator[dict[int, str]]:
+    """Inside, a graph on which a non-linear field misses its check raises nothing.
+
+    Its number and the reason go into the dict. Its results are wrong, and the caller must discard them.
+    """
+    failures: dict[int, str] = {}
+    token = _FAILURES.set(failures)
+    try:
+        yield failures
+    finally:
+        _FAILURES.reset(token)
+
 
 @dataclass(frozen=True)
 class Attempt(Generic[Result]):
@@ -24,39 +47,82 @@ class Attempt(Generic[Result]):
 
     result: Result
     error: float | None
+    by_graph: dict[int, np.ndarray] = field(default_factory=dict)  # each checked graph's error at each time
     derived_error: Callable[[], float] = lambda: 0.0
 
 
-def distance(starts: Iterable[Start], got: list[Tensor], want: list[Tensor]) -> float:
-    """The largest entry error, relative to the source's size, or to a tenth of its response if that is more."""
-    errors = [0.0]
-    for start, one, exact in zip(starts, got, want, strict=True):
-        size = torch.maximum(torch.as_tensor(start.size).to(exact.device), exact.abs().amax((0, 1)) / 10)
-        errors.append(((one - exact).abs() / size).max().nan_to_num(math.inf).item())
-    return max(errors)
+def errors_by_graph(graph: Graph, start: Start, got: Tensor, exact: Tensor) -> np.ndarray:
+    """`[graphs, T]`: the largest entry error, relative to the source's size.
+
+    Where the response has grown past ten times that size, it is relative to a tenth of the response so far.
+    """
+    size = torch.as_tensor(start.size).to(exact.device)
+
+    def largest(values: Tensor) -> Tensor:
+        if graph.num_graphs == 1:
+            return (values / size).amax(1)[None]
+        offsets = torch.from_numpy(graph.ptr).to(exact.device)
+        return torch.segment_reduce((values / size).transpose(0, 1).contiguous(), "max", offsets=offsets, initial=0)
+
+    growth = (largest(exact.abs()) / 10).cummax(1).values.clamp(min=1)
+    return (largest((got - exact).abs()) / growth).nan_to_num(math.inf).amax(2).numpy(force=True)
 
 
-def tightened(
-    scheme: Scheme, attempt: Callable[[Scheme], Attempt[Result]], check: float | None, closed: bool
-) -> Attempt[Result]:
-    """The first attempt that passes the check. `closed` says whether the reference is a closed form."""
-    check, schemes = check or math.inf, scheme.attempts()
-    for each in schemes:
-        found = attempt(each)
-        if each is schemes[-1]:
-            passes = found.error is None or found.error <= check
-        else:  # other sources than the sampled ones may be worse, so the loosest needs a margin
-            allowed = check / 10 if each is schemes[0] else check
-            passes = found.error is None or (found.error <= allowed and found.derived_error() <= max(check, CHECK))
-        if passes:
+@dataclass(frozen=True)
+class CrossCheck:
+    """Decides which solve is good enough."""
+
+    limit: float
+    times: Sequence[float]
+    closed: bool  # the reference is a closed form, and not a tighter solve
+    linear: bool
+    names_graphs: bool  # the input is several graphs
+
+    def tightened(self, scheme: Scheme, attempt: Callable[[Scheme], Attempt[Result]]) -> Attempt[Result]:
+        """The first attempt that passes."""
+        *looser, tightest = scheme.attempts()
+        for each in looser:
+            found = attempt(each)
+            allowed = self.limit / MARGIN if each is looser[0] else self.limit
+            if found.error is None or (found.error <= allowed and found.derived_error() <= self.derived_limit):
+                return found
+        found = attempt(tightest)
+        if found.error is None or found.error <= self.limit:
             return found
-    remedy = "Take a smaller step_size" if scheme.is_fixed else "Tighten rtol and atol"
-    if len(schemes) > 1:
-        remedy = "Check that closed_form solves rhs" if closed else "The dynamics may be chaotic: ask for earlier times"
-    if scheme.detail is not None and not scheme.is_fixed:
-        remedy += ", or set a step_size shorter than the field's quickest change in time"
-    raise CheckError(
-        f"The cross-check failed: {each} has an error of {found.error:.2g} against "
-        f"{'the closed form' if closed else 'a tighter solve'}, and check={check:g} is allowed. {remedy}, or raise "
-        "check to accept the error."
-    )
+        failed = {number: errors for number, errors in found.by_graph.items() if errors.max() > self.limit}
+        reasons = {number: self._reason(scheme, errors.max(), errors) for number, errors in failed.items()}
+        if reasons and not self.linear and (failures := _FAILURES.get()) is not None:
+            failures.update({number: f"The cross-check failed: {reason}" for number, reason in reasons.items()})
+            return found
+        error = CheckError(
+            self._message(reasons) if reasons else self._message({-1: self._reason(scheme, found.error)})
+        )
+        error.graphs = reasons
+        raise error
+
+    @property
+    def derived_limit(self) -> float:
+        return max(self.limit, CHECK)
+
+    def _message(self, reasons: dict[int, str]) -> str:
+        (first, reason), *others = sorted(reasons.items())
+        where = f" on graph {first} (counted from 0)" if self.names_graphs and first >= 0 else ""
+        also = ", ".join(str(number) for number, _ in others[:_NAMED_GRAPHS]) + ", …" * (len(others) > _NAMED_GRAPHS)
+        return f"The cross-check failed{where}: {reason}" + f" These graphs failed too: {also}." * bool(others)
+
+    def _reason(self, scheme: Scheme, error: float, by_time: np.ndarray | None = None) -> str:
+        schemes = scheme.attempts()
+        remedy = "Take a smaller step_size" if scheme.is_fixed else "Tighten rtol and atol"
+        if len(schemes) > 1:
+            remedy = "The dynamics may be chaotic: ask for earlier times"
+            remedy = "Check that closed_form solves rhs" if self.closed else remedy
+        if scheme.detail is not None and not scheme.is_fixed:
+            remedy += ", or set a step_size shorter than the field's quickest change in time"
+        reference, passing = "the closed form" if self.closed else "a tighter solve", ""
+        if by_time is not None:
+            count = int((by_time > self.limit).argmax())
+            passing = f" The last time that passes is t = {self.times[count - 1]:g}." if count else " No time passes."
+        return (
+            f"{schemes[-1]} has an error of {error:.2g} against {reference}, and check={self.limit:g} is allowed."
+            f"{passing} {remedy}, or raise check to accept the error."
+        )

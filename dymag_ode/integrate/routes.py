@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,7 +17,7 @@ from dymag_ode.errors import SettingError
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.inputs import CPU
 from dymag_ode.graph.laplacian import spectral_bound
-from dymag_ode.integrate.check import Attempt, Judge, Result, distance, tightened
+from dymag_ode.integrate.check import Attempt, CrossCheck, Judge, Result, errors_by_graph
 from dymag_ode.integrate.direct import Start, Trajectory, integrate, placed_start
 from dymag_ode.integrate.options import SolveOptions
 from dymag_ode.integrate.polynomial import Polynomial
@@ -69,8 +70,11 @@ class Request:
     columns: int = 1
     complex_start: bool = False
     judge: Judge | None = None
-    _reference: tuple[float, list[Tensor]] | None = None
+    _reference: tuple[Direct, list[Tensor]] | None = None
     _detail: float | None = None
+
+    def __post_init__(self) -> None:
+        self.tally = Tally()
 
     def plan(self) -> Polynomial | Direct:
         """What evolves the sources. Its route, its error and a spectral solve's cost go to the open records."""
@@ -91,7 +95,6 @@ class Request:
                 f"route={route!r} needs eigenvalues that are real and not negative, which the {self.graph.kind} "
                 "Laplacian of a directed graph, or of one with negative weights, lacks. Use route='auto'."
             )
-        self.tally = Tally()
         is_spectral = self._is_polynomial and route != "direct"
         self.sample = self.sample if is_spectral and has_closed_form(field) else cache(self.sample)
         return self._polynomial() if is_spectral else self._direct()
@@ -181,9 +184,9 @@ class Request:
                 if not is_built_in(self.field):  # nothing else would notice a closed form of some other equation
                     early = replace(response, times=torch.tensor([0.3, 3, 10], dtype=torch.float64) / rate)
                     with torch.no_grad():
-                        self._tightened(scheme, partial(self._spectral_attempt, early))
+                        self.cross_check.tightened(scheme, partial(self._spectral_attempt, early))
                 return "chebyshev", response.closed()
-        found = self._tightened(scheme, partial(self._spectral_attempt, response))
+        found = self.cross_check.tightened(scheme, partial(self._spectral_attempt, response))
         return "spectral", found.result._replace(error=found.error)
 
     def _spectral_attempt(self, response: Response, scheme: Scheme) -> Attempt[Fit]:
@@ -192,46 +195,67 @@ class Request:
             return Attempt(fit, fit.error)
         with torch.no_grad():
             got = [self._applied(fit.polynomial, graph, start) for graph, start in self.sample()]
-            return Attempt(fit, self._distance(got, self._tighter(scheme.reference(1e-8))))
+            return self._compared(fit, got, self._tighter(self.reference_plan(scheme, 1e-8)))
 
-    def _direct(self) -> Direct:
+    def direct_plans(self) -> list[Direct]:
+        """The direct route under each scheme that may be tried, the loosest first. None of them is checked yet."""
+        return [self._direct_plan(scheme) for scheme in self._direct_scheme().attempts()]
+
+    def reference_plan(self, scheme: Scheme, rtol: float = 1e-7) -> Direct:
+        """The tighter solve that checks one under `scheme`."""
+        return Direct(self.field, self.times(), scheme.reference(rtol), self.device, torch.float64, self.tally)
+
+    @cached_property
+    def cross_check(self) -> CrossCheck:
+        closed = has_closed_form(self.field) and self._is_polynomial
+        is_batch = self.graph.num_graphs > 1 or self.graph.graph_ids is not None
+        return CrossCheck(
+            self.options.check or math.inf, self.options.time_values(), closed, self.field.linear, is_batch
+        )
+
+    def _direct_scheme(self) -> Scheme:
         self._inspect()
         rtol = 1e-6 if self.field.linear or self._detail else 1e-4  # a switch in time fools the error estimate
         if self.gradients:
             rtol = 1e-8 if self.options.dtype == torch.float64 else min(rtol, 1e-5)
-        scheme = Scheme.pick(self.options.solver, rtol, rtol / 100, self._detail)
-        found = self._tightened(scheme, self._direct_attempt)
+        return Scheme.pick(self.options.solver, rtol, rtol / 100, self._detail)
+
+    def _direct_plan(self, scheme: Scheme) -> Direct:
+        return Direct(self.field, self.times(), scheme, self.device, scheme.precision(self.options.dtype), self.tally)
+
+    def _direct(self) -> Direct:
+        found = self.cross_check.tightened(self._direct_scheme(), self._direct_attempt)
         self.tally.route("direct", found.error)
         return found.result
 
     def _direct_attempt(self, scheme: Scheme) -> Attempt[Direct]:
-        direct = Direct(self.field, self.times(), scheme, self.device, scheme.precision(self.options.dtype), self.tally)
+        direct = self._direct_plan(scheme)
         if self.options.check is None:
             return Attempt(direct, None)
         with torch.no_grad():
             got = [direct.solve(direct.bind(graph), start) for graph, start in self.sample()]
-            if has_closed_form(self.field) and self._is_polynomial:
+            if self.cross_check.closed:
                 exact = replace(self._response(self._bound()), tail=1e-12).closed().polynomial
                 want = [self._applied(exact, graph, start) for graph, start in self.sample()]
             else:
-                want = self._tighter(scheme.reference(1e-7))
+                want = self._tighter(self.reference_plan(scheme))
         direct.checked = got[0] if len(got) == 1 and not self.gradients else None
         snapshots = [each.u for each in got]
-        error = self._distance(snapshots, want)
-        return Attempt(direct, error, partial(self.judge, snapshots, want)) if self.judge else Attempt(direct, error)
+        attempt = self._compared(direct, snapshots, want)
+        return replace(attempt, derived_error=partial(self.judge, snapshots, want)) if self.judge else attempt
 
     def _applied(self, polynomial: Polynomial, graph: Graph, start: Start) -> Tensor:
         return polynomial.evolve(graph, start, self.device, torch.float64)
 
-    def _tighter(self, scheme: Scheme) -> list[Tensor]:
-        """The sample under a reference scheme. Two attempts in a row may share it."""
-        if self._reference is None or not math.isclose(self._reference[0], scheme.rtol):
-            direct = Direct(self.field, self.times(), scheme, self.device, torch.float64, self.tally)
-            self._reference = scheme.rtol, [direct.solve(direct.bind(graph), start).u for graph, start in self.sample()]
+    def _tighter(self, plan: Direct) -> list[Tensor]:
+        """The sample's snapshots under a reference plan. Two attempts in a row may share them."""
+        if self._reference is None or not math.isclose(plan.scheme.rtol, self._reference[0].scheme.rtol):
+            self._reference = plan, [plan.solve(plan.bind(graph), start).u for graph, start in self.sample()]
         return self._reference[1]
 
-    def _distance(self, got: list[Tensor], want: list[Tensor]) -> float:
-        return distance((start for _, start in self.sample()), got, want)
-
-    def _tightened(self, scheme: Scheme, attempt: Callable[[Scheme], Attempt[Result]]) -> Attempt[Result]:
-        return tightened(scheme, attempt, self.options.check, has_closed_form(self.field))
+    def _compared(self, result: Result, got: list[Tensor], want: list[Tensor]) -> Attempt[Result]:
+        by_graph: dict[int, np.ndarray] = {}
+        for (graph, start), *pair in zip(self.sample(), got, want, strict=True):
+            for number, errors in zip(graph.input_numbers.tolist(), errors_by_graph(graph, start, *pair), strict=True):
+                by_graph[number] = np.maximum(errors, by_graph.get(number, 0))
+        return Attempt(result, float(np.max(list(by_graph.values()))), by_graph)

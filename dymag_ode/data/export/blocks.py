@@ -10,6 +10,7 @@ import pyarrow as pa
 import torch
 from torch_geometric.data import Data
 
+from dymag_ode.data.export.chaos import failed_checks, mark_failed
 from dymag_ode.data.export.keys import row_keys
 from dymag_ode.data.export.parts import Part
 from dymag_ode.data.export.writers import Records
@@ -66,23 +67,34 @@ class Share:
         return as_graph(self.graphs, self.job.options)
 
     @cached_property
-    def keys(self) -> tuple[pa.Table, np.ndarray]:
-        keys, real = row_keys(self.graphs, self.graph, self.job.level)
-        return keys.select(self.key_names), real
+    def keys(self) -> tuple[pa.Table, np.ndarray, np.ndarray]:
+        keys, real, owners = row_keys(self.graphs, self.graph, self.job.level)
+        return keys.select(self.key_names), real, owners
+
+    @cached_property
+    def failed(self) -> dict[int, str]:
+        """The graphs that have failed their check. A solve that serves several blocks fails only in the first."""
+        return {}
 
     def compute(self, rows: np.ndarray | None, progress: Report | None = None) -> Part:
         """All rows, or some of one large graph's."""
         try:
-            features = self.job.features(self.graph, rows, progress)
+            with failed_checks(self.key_names) as failed:
+                features = self.job.features(self.graph, rows, progress)
         except DymagError as error:
             raise type(error)(f"{self.where}: {error}") from None
-        keys, real = self.keys
+        self.failed.update(failed)
+        keys, real, owners = self.keys
+        facts: dict[str, Any] = {"failed_checks": list(self.failed.items())}
         if rows is not None:
-            return Part(Records(keys.take(rows), features), rows, {})
+            return Part(
+                Records(mark_failed(keys.take(rows), features, owners[rows], self.failed), features), rows, facts
+            )
         if not real.all():
             computed, features = features, np.full((len(real), features.shape[1]), np.nan, features.dtype)
             features[real] = computed[real] if self.job.level == "graph" else computed
-        return Part(Records(keys, features), np.arange(len(real)), facts_of(self.graphs, self.graph))
+        records = Records(mark_failed(keys, features, owners, self.failed), features)
+        return Part(records, np.arange(len(real)), facts | facts_of(self.graphs, self.graph))
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,9 @@ import numpy as np
 from dymag_ode import __version__
 from dymag_ode.data.export import blocks
 from dymag_ode.data.export.blocks import Block, Job
+from dymag_ode.data.export.chaos import failure_report
 from dymag_ode.data.export.cluster import on_ray
-from dymag_ode.data.export.keys import key_names
+from dymag_ode.data.export.keys import key_names, written_keys
 from dymag_ode.data.export.names import feature_names, signal_names
 from dymag_ode.data.export.parts import Part, Parts, work_folder
 from dymag_ode.data.export.writers import Records, check_output, write_rows
@@ -119,13 +120,21 @@ def write_features(
         if reader.built is None:
             reader.summarise(parts.facts(names[0]) for names in chunks.values())
             say(str(reader.summary))
+        failed = {
+            start + number: reason
+            for start, names in chunks.items()
+            for name in names
+            for number, reason in parts.facts(name)["failed_checks"]
+        }
+        if failed:
+            say(failure_report(reader, failed))
         counts = np.zeros(len(chunks), int)
 
         def batches() -> Iterable[Records]:
             counts[:] = 0
             for place, names in enumerate(chunks.values()):
                 for rows in parts.in_order(names, 2 * blocks.block_rows(len(columns))):
-                    yield rows
+                    yield Records(written_keys(rows.keys, reader, bool(failed)), rows.features)
                     counts[place] += len(rows.keys)
                 progress("Writing", place + 1, len(chunks))
 

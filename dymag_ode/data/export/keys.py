@@ -22,11 +22,20 @@ def key_names(reader: Reader, level: Level) -> list[str]:
     names = ["source", "target"] if level == "edge" else ["id"]
     if is_one_graph(reader):
         return names
-    return names + ["graph"] * (level != "graph") + ["status"] * (reader.source.kind != "network")
+    return names + ["graph"] * (level != "graph") + ["status"]
 
 
-def row_keys(graphs: Sequence[Data], graph: Graph, level: Level) -> tuple[pa.Table, np.ndarray]:
-    """Every key column, and which rows are real. A graph that failed has one row at any level, and it is not real."""
+def written_keys(keys: pa.Table, reader: Reader, any_failed: bool) -> pa.Table:
+    """Networks are never unreadable, so their rows have a status only if one failed its cross-check."""
+    is_needed = any_failed or reader.source.kind != "network"
+    return keys if is_needed else keys.select([name for name in keys.column_names if name != "status"])
+
+
+def row_keys(graphs: Sequence[Data], graph: Graph, level: Level) -> tuple[pa.Table, np.ndarray, np.ndarray]:
+    """Every key column, which rows are real, and each row's graph.
+
+    A graph that could not be read has one row at any level, and it is not real.
+    """
     reasons = failures(graphs)
     failed = np.array([bool(reason) for reason in reasons])
     graph_ids = pa.array([each.graph_id for each in graphs], pa.string())
@@ -40,4 +49,4 @@ def row_keys(graphs: Sequence[Data], graph: Graph, level: Level) -> tuple[pa.Tab
         nodes = pa.array([*(node for each in graphs for node in node_ids(each)), ""], pa.string())
         columns = dict(zip(["source", "target"] if level == "edge" else ["id"], map(nodes.take, ends), strict=True))
     status = pa.array([f"failed: {reason}" if reason else "ok" for reason in reasons], pa.string())
-    return pa.table(columns | {"graph": graph_ids.take(owner), "status": status.take(owner)}), ~failed[owner]
+    return pa.table(columns | {"graph": graph_ids.take(owner), "status": status.take(owner)}), ~failed[owner], owner

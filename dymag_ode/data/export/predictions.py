@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from dymag_ode.data.export.blocks import chunk_sizes, row_counts
-from dymag_ode.data.export.keys import key_names, row_keys
+from dymag_ode.data.export.chaos import failed_checks, failure_report, mark_failed
+from dymag_ode.data.export.keys import key_names, row_keys, written_keys
 from dymag_ode.data.export.parts import work_folder
 from dymag_ode.data.export.writers import Records, check_output, write_rows
 from dymag_ode.data.options import ReadOptions
@@ -46,22 +47,24 @@ def open_like(
 
 def _estimates(
     reader: Reader, level: Level, width: int, estimate: Estimate, progress: Progress
-) -> tuple[pa.Table, np.ndarray]:
-    """The keys, and `[rows, width]` with NaN for a graph that failed."""
-    tables, estimates, facts = [], [], []
+) -> tuple[pa.Table, np.ndarray, dict[int, str]]:
+    """The keys, `[rows, width]` with NaN for a graph that failed, and the graphs that failed their cross-check."""
+    tables, estimates, facts, names, all_failed = [], [], [], key_names(reader, level), {}
     for chunk in reader.chunks(chunk_sizes(*row_counts(reader, level), _WIDTH)):
         graphs = chunk.graphs()
         graph = reader.validate(graphs, reader.span(chunk.start, len(graphs)))
-        keys, real = row_keys(graphs, graph, level)
+        keys, real, owners = row_keys(graphs, graph, level)
         estimates.append(np.full((len(real), width), np.nan))
-        if real.any():
-            found = estimate(graph)
-            estimates[-1][real] = found[real] if level == "graph" else found
-        tables.append(keys.select(key_names(reader, level)))
+        with failed_checks(names) as failed:
+            if real.any():
+                found = estimate(graph)
+                estimates[-1][real] = found[real] if level == "graph" else found
+        tables.append(mark_failed(keys.select(names), estimates[-1], owners, failed))
+        all_failed |= {chunk.start + number: reason for number, reason in failed.items()}
         facts.append(facts_of(graphs, graph))
         progress("Graphs", chunk.start + len(graphs), len(reader.ids))
     reader.summarise(facts)
-    return pa.concat_tables(tables), np.concatenate(estimates)
+    return written_keys(pa.concat_tables(tables), reader, bool(all_failed)), np.concatenate(estimates), all_failed
 
 
 def write_predictions(
@@ -72,11 +75,15 @@ def write_predictions(
     output: Path,
     settings: dict[str, Any],
     progress: Progress,
+    say: Callable[[str], None] = lambda text: None,
 ) -> int:
-    """Write one row for each graph, node or edge, and fill in the reader's summary. Returns the count of rows."""
+    """Write a row for each graph, node or edge, and `say` what was read and what failed. Returns the count of rows."""
     check_output(output, reader)
     with work_folder(output) as folder:
-        table, estimates = _estimates(reader, level, target.width, estimate, progress)
+        table, estimates, failed = _estimates(reader, level, target.width, estimate, progress)
+        say(str(reader.summary))
+        if failed:
+            say(failure_report(reader, failed))
         for name, values in target.columns(estimates).items():
             cells = pa.array(values.tolist(), from_pandas=True)
             table = table.append_column(name, cells.cast(pa.string()) if cells.type == pa.null() else cells)
