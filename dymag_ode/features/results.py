@@ -6,18 +6,35 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dymag_ode.dynamics.tensors import tensors_in
 from dymag_ode.errors import SolverError
+from dymag_ode.features.engine import PIECE
 from dymag_ode.features.rows import Cells, Rows
-from dymag_ode.features.shells import power_sums
+from dymag_ode.features.shells import MOMENT_COPIES, power_sums
 from dymag_ode.graph.memory import require_memory
 from dymag_ode.graph.pattern import Index, Pattern
+
+
+def _peak_bytes(shape: tuple[int, ...], rows: Rows) -> int:
+    """The result and the piece on its way there; with gradients, also what the backward pass needs of every cell."""
+    size, cells = math.prod(shape) * rows.dtype.itemsize, len(rows.ends) * math.prod(rows.shape)
+    is_pooled = len(shape) > 1 + len(rows.shape)
+    pieces = 8 * (MOMENT_COPIES + 2 * rows.options.orders * is_pooled) * min(cells, PIECE)
+    if cells < PIECE or not _needs_gradient(rows):
+        return size + pieces
+    return 2 * size + pieces + cells * rows.dtype.itemsize * (rows.options.orders if is_pooled else 1)
+
+
+def _needs_gradient(rows: Rows) -> bool:
+    held = [rows.signal, rows.velocity, rows.options.times, rows.graph.weights, *tensors_in(rows.fields)]
+    return torch.is_grad_enabled() and any(getattr(each, "requires_grad", False) for each in held)
 
 
 def _zeros(shape: tuple[int, ...], rows: Rows) -> Tensor:
     """Room for the result, with its first two axes as one."""
     what = f"Features of shape {list(shape)}"
     remedy = "Ask for fewer times, hops or signal columns, or for some of the nodes or graphs at a time."
-    require_memory(math.prod(shape) * rows.dtype.itemsize, what, remedy, rows.device)
+    require_memory(_peak_bytes(shape, rows), what, remedy, rows.device)
     shape = (shape[0] * shape[1], *shape[2:])
     if rows.device.type != "cpu":
         return torch.zeros(shape, dtype=rows.dtype, device=rows.device)

@@ -11,6 +11,8 @@ from dymag_ode.graph.pattern import Index, Pattern
 from dymag_ode.graph.product import product
 from dymag_ode.graph.simd import kernel
 
+MOMENT_COPIES = 8  # of a piece's moments, alive at once while they are summed, checked and pooled
+
 
 @kernel
 def _search(indptr: Index, src: Index, ends: Index, hops: int, seen: Index, found: Index, bounds: Index) -> None:
