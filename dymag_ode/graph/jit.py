@@ -12,6 +12,7 @@ from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.serialize import dumps
 
 JIT_ENABLED = not numba.config.DISABLE_JIT  # type: ignore[attr-defined]
+_OPTIONS: Any = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 class _CheckedFiles(IndexDataCacheFile):
@@ -56,7 +57,7 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """Use as `@kernel`, or with more of `numba.njit`'s options as `@kernel(fastmath=True)`."""
     if function is None:
         return partial(kernel, **options)
-    compiled: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    compiled: Any = numba.njit(**_OPTIONS | options)(function)
     if JIT_ENABLED:
         with suppress(RuntimeError, OSError):  # Numba found no folder that it may write
             compiled._cache = _Cache(function)

@@ -12,8 +12,8 @@ _COPIES = 7  # of a weight in training: itself, its gradient, AdamW's two averag
 class _Layer(nn.LazyLinear):
     """Refuses an input so wide that the weights could not be trained. It then becomes a plain `nn.Linear`."""
 
-    def initialize_parameters(self, input: Tensor) -> None:  # type: ignore[override]
-        if self.has_uninitialized_params():  # type: ignore[misc]
+    def initialize_parameters(self, input: Tensor) -> None:
+        if self.has_uninitialized_params():
             inputs, outputs = input.shape[-1], self.out_features
             what, remedy = f"A layer from {inputs:,} to {outputs:,} units", "Lower model.hidden, or use fewer features."
             require_memory(_COPIES * inputs * outputs * input.element_size(), what, remedy, input.device)
