@@ -5,7 +5,6 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,7 +45,7 @@ def split_row(line: str, separator: str) -> Row:
 
 def _first_lines(text: str) -> list[str]:
     """A row whose quoted cells hold line breaks stands whole at its first line, and its other lines are empty."""
-    lines = [line.rstrip("\n") for line in islice(io.StringIO(text[: 2**22]), _SAMPLE)]
+    lines = text[: 2**22].removesuffix("\n").split("\n", _SAMPLE)[:_SAMPLE]
     for place, line in enumerate(lines):
         if line.count('"') % 2 and re.search(r'(?:^|[\t;,| ])"', line) and not re.match(COMMENT, line):
             end = next((end for end in range(place + 1, len(lines)) if _ends_quoted_row(lines[end])), None)
