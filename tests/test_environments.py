@@ -1,7 +1,9 @@
 """The library in processes that were started in unusual ways."""
 
+import ast
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -64,3 +66,38 @@ print(json.dumps([own, pooled, loaded.item(), torch.get_num_threads()]))
 """
     own, pooled, loaded, threads = printed(script)
     assert [pooled, loaded] == pytest.approx([own, own]) and threads == 2
+
+
+def test_runs_and_computed_targets_work_where_no_cache_can_be_written(tmp_path):
+    """A file stands where each cache folder would be made, which stops root too."""
+    shutil.copytree(PACKAGE, tmp_path / PACKAGE.name, ignore=shutil.ignore_patterns("__pycache__"))
+    for marker in list(tmp_path.rglob("__init__.py")):
+        marker.with_name("__pycache__").touch()
+    (home := tmp_path / "home").touch()
+    script = f"""
+from dymag_ode.cli import main
+from dymag_ode.data.targets.curvature import edge_curvature
+from dymag_ode.graph.convert import as_graph
+from dymag_ode.graph.options import GraphOptions
+
+settings = "data.num_graphs=20 data.num_nodes=10 features.times=1 training.folds=2 training.epochs=1"
+overrides = [f"--set={{each}}" for each in settings.split()]
+main(["run", "--out", {str(tmp_path / "run")!r}, *overrides], standalone_mode=False)
+print(json.dumps([dm.__file__, edge_curvature(as_graph(nx.complete_graph(3), GraphOptions())).tolist()]))
+"""
+    folders = ("HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "NUMBA_CACHE_DIR")
+    file, curvature = printed(script, tmp_path, NUMBA_OPT="0", **dict.fromkeys(folders, str(home)))
+    assert Path(file).is_relative_to(tmp_path) and (tmp_path / "run" / "metrics.json").is_file()
+    assert curvature == pytest.approx([0.75] * 3) and not list(tmp_path.rglob("*.nbi"))
+
+
+def test_every_text_file_is_opened_with_a_stated_encoding():
+    """The default is the locale's, which differs between machines."""
+    unstated = []
+    for path in PACKAGE.rglob("*.py"):
+        for call in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute):
+                needed = {"read_text": 1, "write_text": 2}.get(call.func.attr, 0)
+                if len(call.args) + len(call.keywords) < needed:
+                    unstated.append(f"{path.name}:{call.lineno}")
+    assert not unstated

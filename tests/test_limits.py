@@ -17,7 +17,7 @@ from dymag_ode.graph.options import GraphOptions
 from dymag_ode.models import encodings
 from dymag_ode.models.config import ModelConfig
 from dymag_ode.models.mlp import mlp
-from dymag_ode.training.config import read_settings
+from dymag_ode.training.config import Config, read_settings
 
 
 def test_no_positional_setting_is_dropped():
@@ -86,6 +86,20 @@ def test_anchors_work_and_an_override_changes_only_its_own_key(tmp_path):
 def test_a_huge_model_is_refused_by_name(settings):
     with pytest.raises(dm.SettingError, match=list(settings)[-1]):
         ModelConfig(**settings)
+
+
+@pytest.mark.parametrize(
+    "key", ["features.hops", "features.moments", "features.orders", "data.num_graphs", "data.num_nodes"]
+)
+def test_a_huge_count_is_refused_by_name(key):
+    with pytest.raises(dm.SettingError, match=key):
+        Config(**read_settings(None, [f"{key}=100000000"]))
+
+
+def test_a_huge_field_is_refused_before_its_weights_are_made():
+    for field, key in ((dm.NeuralField, "hidden"), (dm.Grand, "channels"), (dm.Grand, "heads"), (dm.GrandPP, "width")):
+        with pytest.raises(dm.SettingError, match=f"{key} is .* limit"):
+            field(**{key: 10**12})
 
 
 def test_large_real_models_are_allowed():

@@ -24,7 +24,7 @@ def predict(
         settings = {"input": file.name, "run": run.resolve().name, "target": model.target.model_dump()}
         with progress_bars() as progress:
             rows = write_predictions(
-                reader, model.level, model.target, model.estimates, output, settings, progress, error_console.print
+                reader, model.level, model.target, model.of_graph, output, settings, progress, error_console.print
             )
         names = ", ".join(model.target.names)
         console.print(f"Wrote {output}: {rows:,} prediction{'s' * (rows != 1)} of {names}.", soft_wrap=True)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from copy import copy
 from typing import Any
 
+import torch
+
 from dymag_ode.data.readers.table import alike
 from dymag_ode.errors import InputError
 from dymag_ode.graph.inputs import headings, is_many, present_headings
@@ -35,6 +37,13 @@ def _unnamed_columns(graph: object, wanted: Sequence[str], of: str) -> tuple[str
     return place_names(shape[1]) if are_place_names(wanted) and len(shape) == 2 and shape[1] != len(wanted) else ()
 
 
+def _with_withheld(graph: Any) -> Any:
+    """The graph with the columns that `read_graphs` left out of x put back."""
+    parts = [name for name in ("x", "withheld") if column_names(graph, name)]
+    names = "\t".join(column for name in parts for column in column_names(graph, name))
+    return copy(graph).update({"x": torch.cat([graph[name] for name in parts], 1), "x_columns": names})
+
+
 def with_columns(graph: Any, wanted: Sequence[str], of: str = "x") -> Any:
     """The graph with just these columns, in this order, if its own have names.
 
@@ -42,6 +51,8 @@ def with_columns(graph: Any, wanted: Sequence[str], of: str = "x") -> Any:
     """
     if len(set(headings(getattr(graph, "_store", {}), of))) > 1:
         return [with_columns(one, wanted, of) for one in graph.to_data_list()]
+    if of == "x" and set(wanted) & set(column_names(graph, "withheld")):
+        graph = _with_withheld(graph)
     if (names := column_names(graph, of) or _unnamed_columns(graph, wanted, of)) in ((), tuple(wanted)):
         return graph
     places = []

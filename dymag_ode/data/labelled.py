@@ -59,7 +59,7 @@ def labelled_graphs(
         )
         known = known.reshape(raw.shape) & (on_nodes or (np.array(counts) > 0)[:, None])
         task = task or ("classification" if classes else guess_task(np.where(known, raw, 0)))
-        raw = np.where(known, raw, np.nan)
+        raw = raw if known.all() else np.where(known, raw, np.nan)
     target, values = encode_target(raw, names, task, classes)
     ids = list(map(str, range(len(raw))))
     return Dataset(name, graphs, "node" if on_nodes else "graph", target, values, ids, signals=signals)

@@ -25,12 +25,17 @@ def leaking_columns(
 
 
 def withhold(graphs: Sequence[Data], signals: Sequence[str], withheld: Sequence[str]) -> list[str]:
-    """Take columns out of x, and return those that stay. Columns named x and y still place the nodes, as `pos`."""
+    """Take columns out of x, and return those that stay. Columns named x and y still place the nodes, as `pos`.
+
+    The others go to `withheld`, where a model that was trained on them finds them by name.
+    """
+    dropped = [place for place, name in enumerate(signals) if name in withheld]
     kept = [place for place, name in enumerate(signals) if name not in withheld]
     axes = [place for axis in "xy" for place, name in enumerate(signals) if name.casefold() == axis]
     for graph in graphs:
         if len(axes) == 2 and not set(axes) <= set(kept) and graph.pos is None:
             graph.pos = graph.x[:, axes]
+        graph.withheld, graph.withheld_columns = graph.x[:, dropped], "\t".join(signals[place] for place in dropped)
         graph.x = graph.x[:, kept] if kept else None
     return [signals[place] for place in kept]
 

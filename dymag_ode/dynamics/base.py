@@ -75,6 +75,13 @@ def is_built_in(field: ODEFunc) -> bool:
     return type(field).__module__.startswith("dymag_ode.dynamics.") and type(field) is not ODEFunc
 
 
+def layer_size(name: str, value: Any, most: int) -> int:
+    """Validate a field's count of units, before its weights are made."""
+    if (size := int(number(name, value, least=1))) > most:
+        raise SettingError(f"{name} is {size:,}, but the limit is {most:,}. Lower it.")
+    return size
+
+
 def number(name: str, value: Number, least: float = -math.inf) -> Number:
     """Validate a field's setting. A tensor is returned as it is, so that gradients reach it."""
     if isinstance(value, Tensor) and value.numel() == 1 and not value.is_complex():

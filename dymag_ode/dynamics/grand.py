@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from dymag_ode.dynamics.base import Number, ODEFunc, number
+from dymag_ode.dynamics.base import Number, ODEFunc, layer_size, number
 from dymag_ode.dynamics.registry import register
 from dymag_ode.graph.graph import Graph
 
@@ -23,6 +23,9 @@ class Grand(ODEFunc):
     ) -> None:
         super().__init__()
         self.diffusivity = number("diffusivity", diffusivity, least=0)
+        channels, heads = layer_size("channels", channels, 65_536), layer_size("heads", heads, 256)
+        width = layer_size("width", width, 8192)
+        layer_size("channels × heads × width", channels * heads * width, 250_000_000)
         self.heads, self.width, self.attend = heads, width, attend
         self.key, self.query = nn.Linear(channels, heads * width), nn.Linear(channels, heads * width)
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from dymag_ode.dynamics.base import Number, ODEFunc, number
+from dymag_ode.dynamics.base import Number, ODEFunc, layer_size, number
 from dymag_ode.dynamics.registry import register
 from dymag_ode.graph.graph import Graph
 
@@ -15,7 +15,7 @@ class NeuralField(ODEFunc):
     def __init__(self, diffusivity: Number = 1.0, hidden: int = 8, seed: int = 0) -> None:
         super().__init__()
         self.diffusivity = number("diffusivity", diffusivity, least=0)
-        self.hidden, self.seed = int(number("hidden", hidden, least=1)), seed
+        self.hidden, self.seed = layer_size("hidden", hidden, 4096), seed
         random = torch.Generator().manual_seed(seed)
         draws = torch.randn(3, self.hidden, generator=random, dtype=torch.float32, device="cpu")  # float64 draws differ
         slope, shift, gain = draws.to(torch.get_default_dtype())

@@ -83,7 +83,7 @@ def _side_by_side(engine: "Engine", plans: list[Direct], block: Block) -> tuple[
     # The tighter of two solves that agree has a margin of its own. It is the result, unless the user set the
     # tolerance, or the plan must be run again for gradients.
     keeps_tighter = len(plans[0].scheme.attempts()) > 1 and not engine.request.gradients
-    engine.reserve(block, engine.checked_states)
+    engine.reserve_check([block])
     for plan in plans:
         graph, start = engine.graph.select(block.graphs), engine.start(block)
         try:

@@ -18,7 +18,7 @@ from dymag_ode.features.batch_check import checked_graph_by_graph
 from dymag_ode.features.compiled import Compiled, OutOfRoom
 from dymag_ode.features.options import FeatureOptions
 from dymag_ode.features.recompute import recomputed
-from dymag_ode.features.shells import Shells
+from dymag_ode.features.shells import MOMENT_COPIES, Shells
 from dymag_ode.features.sources import Sources
 from dymag_ode.features.threads import in_threads
 from dymag_ode.graph import simd
@@ -28,6 +28,7 @@ from dymag_ode.graph.memory import free_memory, require_memory
 from dymag_ode.graph.pattern import Index
 from dymag_ode.graph.product import Operator
 from dymag_ode.integrate.direct import Start, placed_start
+from dymag_ode.integrate.footprint import check_bytes, solve_bytes
 from dymag_ode.integrate.polynomial import Polynomial
 from dymag_ode.integrate.routes import Direct, Request
 
@@ -145,10 +146,25 @@ class Engine:
         """Whether the check takes all of this many sources, on graphs of this many nodes. Arrays work too."""
         return sources <= np.maximum(CHECKED_SOURCES, 4 * CHECKED_ENTRIES / nodes)
 
-    def reserve(self, block: Block, states: int) -> None:
-        size = 8 * states * len(block.nodes) * block.width
-        what = f"{self.options.num_times:,} snapshots of {len(block.nodes):,} nodes"
-        require_memory(size, what, "Ask for fewer times.", self.device)
+    def _reserve(self, block: Block, solving: int, pairs: int) -> None:
+        """Room for the bytes that `solving` takes, and for the moments of `pairs` entries in float64."""
+        options = self.options
+        powers = pairs * (4 + options.moments * self.request.gradients)
+        moments = MOMENT_COPIES * len(block.members) * options.hops * options.moments
+        what = f"{options.num_times:,} snapshots of {len(block.nodes):,} nodes"
+        size = solving + 8 * options.num_times * (powers + moments)
+        require_memory(size, what, "Ask for fewer times, hops or moments.", self.device)
+
+    def _reserve_solve(self, block: Block, plan: Polynomial | Direct, shells: Shells) -> None:
+        entries, pairs = len(block.nodes) * block.width, len(shells.entries)
+        kept = entries if isinstance(plan, Direct) else pairs
+        self._reserve(block, solve_bytes(self.request, plan, entries, kept, entries), pairs)
+
+    def reserve_check(self, blocks: list[Block]) -> None:
+        """Room to check these blocks together."""
+        checking = check_bytes(self.request, sum(len(block.nodes) * block.width for block in blocks))
+        for block in blocks:
+            self._reserve(block, checking, 0)
 
     @cached_property
     def _sampled(self) -> Index:
@@ -165,8 +181,7 @@ class Engine:
 
     def _sample(self) -> list[tuple[Graph, Start]]:
         blocks = self.blocks(self._sampled)
-        for block in blocks:
-            self.reserve(block, self.checked_states)
+        self.reserve_check(blocks)
         return [(self.graph.select(block.graphs), self.start(block)) for block in blocks]
 
     def _judge(self, got: list[Tensor], want: list[Tensor]) -> float:
@@ -203,8 +218,8 @@ class Engine:
                 radius = max(self.options.hops, (self.options.hops + polynomial.degree) // 2)
                 reached = ball(operator.pattern, sources.ends[block.members], radius, len(block.nodes) // 2)
                 block = block if reached is None else replace(block, nodes=reached)
-            self.reserve(block, 3 * self.options.num_times + 40)
             shells, start = self._shells(block), sources.start(self._parts, block, self.device)
+            self._reserve_solve(block, polynomial, shells)
             u = polynomial.apply(operator.restrict(block.nodes), start, shells.entries)
             return shells.moments(u, self.options.moments)
 
@@ -222,10 +237,10 @@ class Engine:
 
         def moments(block: Block, holder: tuple[System, Sources, Tensor]) -> Tensor:
             system, sources, times = holder
-            self.reserve(block, states)
-            start = sources.start(self._parts, block, self.device)
+            shells, start = self._shells(block), sources.start(self._parts, block, self.device)
+            self._reserve_solve(block, direct, shells)
             u, _, counts[id(block)] = checked or replace(direct, times=times).solve(system, start)
-            return self.moments(block, u)
+            return shells.snapshot_moments(u, self.options.moments)
 
         def jobs() -> Iterator[Callable[[], Tensor]]:
             graphs, hidden = None, []

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from dymag_ode.errors import InputError
+from dymag_ode.features.options import Level
 from dymag_ode.graph.attributes import as_tensor
 from dymag_ode.graph.blocks import Block
 from dymag_ode.graph.graph import Graph
@@ -92,3 +93,10 @@ def edge_ends(graph: Graph, edges: Any = None) -> Index:
     """`[edges, 2]`: each undirected edge once, as i < j, sorted. Do not change it in place."""
     ends = graph.hops.upper
     return ends if edges is None else ends[_picked(edges, len(ends), "edges")]
+
+
+def row_owners(graph: Graph, level: Level) -> Index:
+    """The graph that each row of a level belongs to."""
+    if level == "graph":
+        return np.arange(graph.num_graphs)
+    return graph.membership if level == "node" else graph.membership[edge_ends(graph)[:, 0]]

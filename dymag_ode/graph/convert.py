@@ -31,7 +31,11 @@ def as_graph(inputs: Any, options: GraphOptions, follow_direction: bool = False)
     num_nodes = int(ptr[-1])
     if num_nodes > MAX_NODES:
         raise LimitError(f"The input has {num_nodes:,} nodes; the limit is {MAX_NODES:,}. Number the nodes from 0.")
-    require_memory(32 * num_nodes, f"A graph of {num_nodes:,} nodes", "Check that the nodes are numbered from 0.")
+    arcs = sum(part.ends.shape[1] for part in parts)
+    size = 64 * num_nodes + (300 if any(part.weight is not None for part in parts) else 160) * arcs
+    require_memory(
+        size, f"A graph of {num_nodes:,} nodes and {arcs:,} arcs", "Check that the nodes are numbered from 0."
+    )
     index = _joined_index(parts)
     describe = partial(_describe, parts, ptr)
     if len(ptr) - 1 > len(parts):

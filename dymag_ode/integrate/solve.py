@@ -1,6 +1,7 @@
 """Evolving a whole signal."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,7 +15,9 @@ from dymag_ode.graph.convert import as_graph
 from dymag_ode.graph.derivatives import refuse_transforms
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.memory import require_memory
+from dymag_ode.graph.simd import LANES
 from dymag_ode.integrate.direct import Start
+from dymag_ode.integrate.footprint import check_bytes, solve_bytes
 from dymag_ode.integrate.modes import plain_modes
 from dymag_ode.integrate.options import SolveOptions
 from dymag_ode.integrate.polynomial import Polynomial
@@ -64,14 +67,15 @@ def evolve(
     graph: Graph, field: ODEFunc, u0: Tensor, v0: Tensor | None, options: SolveOptions, device: torch.device
 ) -> Solution:
     """`solve`, for inputs that are already validated."""
-    size = (2 * options.num_times + 12) * u0.numel() * options.dtype.itemsize
     what = f"{options.num_times:,} snapshots of {len(u0):,} nodes by {u0.shape[1]:,} columns"
-    require_memory(size, what, "Ask for fewer times or columns at once.", device)
+    reserve = partial(require_memory, what=what, remedy="Ask for fewer times or columns at once.", device=device)
+    reserve(2 * options.num_times * u0.numel() * options.dtype.itemsize)  # the least that any route takes
     start = Start(u0, v0, _sizes(graph, field, u0, v0))
     whole = field.mixes_columns or u0.shape[1] <= CHECKED_COLUMNS
     columns = torch.linspace(0, u0.shape[1] - 1, CHECKED_COLUMNS).round().long()
 
     def sample() -> list[tuple[Graph, Start]]:
+        reserve(check_bytes(request, u0.numel() if whole else len(u0) * CHECKED_COLUMNS))
         return [(graph, start if whole else start.columns(columns))]
 
     gradients = u0.requires_grad or (v0 is not None and v0.requires_grad)
@@ -81,6 +85,8 @@ def evolve(
     if not graph.num_nodes:
         return Solution(times.new_zeros(len(times), *u0.shape), times)
     plan, state = request.plan(), None
+    if not (whole and getattr(plan, "checked", None)):
+        reserve(solve_bytes(request, plan, u0.numel(), u0.numel(), len(u0) * min(u0.shape[1], LANES)))
     if isinstance(plan, Polynomial):
         u = plan.evolve(graph, start, device, options.dtype)
     else:

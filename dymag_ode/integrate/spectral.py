@@ -66,7 +66,9 @@ class Response:
         intervals = _FIRST_INTERVALS
         while intervals <= MAX_DEGREE:
             what = f"A series of {intervals:,} terms at {len(self.times):,} times"
-            require_memory(128 * intervals * len(self.times), what, "Ask for fewer or earlier times.")
+            require_memory(
+                (192 + 96 * self.velocity) * intervals * len(self.times), what, "Ask for fewer or earlier times."
+            )
             series = chebyshev_coefficients(sample(intervals))
             if _terms_needed(series, self.tail) <= 0.75 * intervals:
                 return series

@@ -51,8 +51,8 @@ class DataConfig(ReadOptions):
     computed: str | None = Field(default=None, description="A target to compute from the graphs, such as curvature.")
     edge_target: str | None = Field(default=None, description="The edge attribute, or column, that is the target.")
     probability: Share | None = Field(default=None, description="One p for all Erdős–Rényi graphs.")
-    num_graphs: Count = Field(default=1000, description="How many graphs a generated task has.")
-    num_nodes: Count = Field(default=100, description="How many nodes each generated graph has.")
+    num_graphs: Count = Field(default=1000, le=10**6, description="How many graphs a generated task has.")
+    num_nodes: Count = Field(default=100, le=20_000, description="How many nodes each generated graph has.")
     seed: Seed = Field(default=0, description="Seeds the generated graphs.")
 
     @property
@@ -65,7 +65,8 @@ class DataConfig(ReadOptions):
         if self.path:
             return {"path", *TARGET_KEYS, *ReadOptions.model_fields}
         generator = _GENERATOR_KEYS | ({"probability"} if self.name == "er_probability" else set())
-        return {"name", *TARGET_KEYS, *(generator if self.name in GENERATED else ())}
+        whole_x = {"columns"} if self.columns == ("x",) else set()  # keeps a copy of the target in `graphs=`
+        return {"name", *whole_x, *TARGET_KEYS, *(generator if self.name in GENERATED else ())}
 
     @model_validator(mode="after")
     def _keys_apply(self) -> Self:

@@ -34,7 +34,7 @@ class KeptFolds:
         facts = {name: getattr(fold, name) for name in ("score", "seconds", "validation", "chosen")}
         facts |= {"config": fold.config.plain(), "estimates": fold.estimates.tolist(), "cost": asdict(fold.cost)}
         with atomic_path(folder / "fold.json") as draft:
-            draft.write_text(json.dumps([facts, checksum(facts)]))
+            draft.write_text(json.dumps([facts, checksum(facts)]), "utf-8")
 
     def load(self, number: int, split: Split) -> Fold | None:
         """None if the fold is missing or damaged."""

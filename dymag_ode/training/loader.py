@@ -8,11 +8,12 @@ from typing import TypeAlias
 import numpy as np
 from torch_geometric.data import Data
 
+from dymag_ode.data.columns import are_place_names
 from dymag_ode.data.copies import first_copies
 from dymag_ode.data.dataset import Dataset
 from dymag_ode.data.derived import takes_the_weights, with_computed_target, with_edge_target
 from dymag_ode.data.generated import GENERATED, generate
-from dymag_ode.data.labelled import labelled_graphs
+from dymag_ode.data.labelled import labelled_graphs, without_target_copies
 from dymag_ode.data.named import load_named
 from dymag_ode.data.own import load_own
 from dymag_ode.errors import SettingError
@@ -40,7 +41,7 @@ class Loader:
         """The data, and the config with what was left to the data filled in."""
         data, how, features = config.data, config.training, config.features
         if self.graphs is not None:
-            kept = data.model_dump(include={"name", *TARGET_KEYS} & data.model_fields_set)
+            kept = data.model_dump(include={"name", "columns", *TARGET_KEYS} & data.model_fields_set)
             data = DataConfig(**{"name": "graphs"} | kept)
         if features.weight == "auto" and takes_the_weights(data.computed, data.edge_target):
             features = features.model_copy(update={"weight": None})
@@ -70,7 +71,8 @@ class Loader:
             )
         if split == "given":
             folds = min(folds, len(dataset.given)) if "folds" in how.model_fields_set else len(dataset.given)
-        if dataset.signals and "signal" not in features.model_fields_set:
+        has_names = dataset.signals and not are_place_names(dataset.signals)
+        if has_names and "signal" not in features.model_fields_set:
             features = features.model_copy(update={"signal": "x"})
         data = data.model_copy(update={"task": dataset.target.task})
         config = config.model_copy(update={"data": data, "features": features})
@@ -82,6 +84,8 @@ class Loader:
         task = None if data.derived else data.task
         if self.graphs is not None:
             dataset = labelled_graphs(self.graphs, data.name, task, needs_target=not data.derived)
+            if not (data.derived or data.columns or self.every_column):
+                dataset = without_target_copies(dataset)
         elif data.path:
             dataset = load_own(data.path, data.reading(), reading, task, not data.derived, self.every_column)
         elif data.name in GENERATED:

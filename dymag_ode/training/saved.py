@@ -1,7 +1,9 @@
 """A run's model on disk: settings in JSON and weights in safetensors, so that loading runs none of the file."""
 
 import json
+import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from hashlib import sha256
 from os import PathLike
@@ -18,11 +20,13 @@ from dymag_ode.data.options import ReadOptions
 from dymag_ode.data.target import Target
 from dymag_ode.errors import DymagError, InputError
 from dymag_ode.features.options import Level
+from dymag_ode.features.sources import row_owners
 from dymag_ode.files import SETTINGS, WEIGHTS, atomic_path
 from dymag_ode.graph.convert import as_graph
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.inputs import is_many, read_arcs
 from dymag_ode.graph.options import GraphOptions
+from dymag_ode.integrate.check import collecting_failures
 from dymag_ode.models.config import ModelConfig
 from dymag_ode.models.seeds import Seeded
 from dymag_ode.progress import Progress, silent
@@ -87,13 +91,27 @@ class Predictor:
     def averaged(self, items: Items, rows: np.ndarray | None = None) -> np.ndarray:
         return np.mean([model.estimates(items, rows) for model in self.models], axis=0)
 
+    def of_graph(self, graph: Graph) -> np.ndarray:
+        """The estimates for graphs that are already validated."""
+        return self.averaged(Items(graph))
+
     def estimates(self, graphs: Any, progress: Progress = silent) -> np.ndarray:
         """`[rows, outputs]`: the probabilities of `target.classes` or of the labels, or the values.
 
-        A graph that `read_graphs` marked as failed gets NaN.
+        A graph that `read_graphs` marked as failed gets NaN. So does one of several that fails its cross-check, with a
+        warning that says why.
         """
         graphs = list(graphs) if is_many(graphs) else graphs
-        estimates = self.averaged(Items(self.graph(graphs), progress))
+        graph = self.graph(graphs)
+        with collecting_failures() if graph.num_graphs > 1 else nullcontext({}) as unchecked:
+            estimates = self.averaged(Items(graph, progress))
+        if unchecked:
+            estimates[np.isin(row_owners(graph, self.level), list(unchecked))] = np.nan
+            first = min(unchecked)
+            text = (
+                f"{len(unchecked):,} of the graphs have no prediction. The first is graph {first}. {unchecked[first]}"
+            )
+            warnings.warn(text, stacklevel=2)
         if self.level == "graph":
             # A Batch holds a list of reasons, and a single graph one.
             failed = np.hstack([np.empty(0, str), *(getattr(each, "failure", "") for each in listed(graphs))]) != ""
@@ -128,7 +146,7 @@ class Predictor:
         settings["sha256"] = checksum(settings, weights)
         with atomic_path(folder / SETTINGS) as settings_draft, atomic_path(folder / WEIGHTS) as weights_draft:
             weights_draft.write_bytes(weights)
-            settings_draft.write_text(json.dumps(settings, indent=1) + "\n")
+            settings_draft.write_text(json.dumps(settings, indent=1) + "\n", "utf-8")
 
 
 def checksum(settings: Any, weights: bytes = b"") -> str:

@@ -148,14 +148,16 @@ def _open(
 def _claim(folder: Path, study_id: str | None) -> None:
     """Mark the folder as this study's, unless it holds the results of another. None is a study still to be made."""
     mark = folder / STUDY_MARK
-    if any((folder / file).exists() for file in STUDY_FILES) and not (mark.exists() and mark.read_text() == study_id):
+    if any((folder / file).exists() for file in STUDY_FILES) and not (
+        mark.exists() and mark.read_text("utf-8") == study_id
+    ):
         raise InputError(
             f"{folder} holds the results of another study, or of one whose database is lost. Choose another --out."
         )
     if study_id is not None:
         make_folder(folder)
         with atomic_path(mark) as draft:
-            draft.write_text(study_id)
+            draft.write_text(study_id, "utf-8")
 
 
 def _work(database: Storage, study: optuna.Study, search: Search, folder: Path, total: int) -> None:

@@ -35,7 +35,7 @@ def open_like(
 
     The new file may be saved another way, and may call its columns of ids, SMILES or ends something else.
     """
-    kept = trained.model_dump(include={"cutoff", "chains", "model", "target", "split"})
+    kept = trained.model_dump(include={"cutoff", "chains", "model", "target", "split", "bipartite"})
     if signals:
         kept["columns"] = signals
     names = trained.model_dump(include={"ends", "smiles", "id"} - given.keys(), exclude_none=True)
@@ -49,7 +49,7 @@ def _estimates(
     reader: Reader, level: Level, width: int, estimate: Estimate, progress: Progress
 ) -> tuple[pa.Table, np.ndarray, dict[int, str]]:
     """The keys, `[rows, width]` with NaN for a graph that failed, and the graphs that failed their cross-check."""
-    tables, estimates, facts, names, all_failed = [], [], [], key_names(reader, level), {}
+    tables, estimates, facts, names, all_failed = [], [], [], key_names(reader, level), dict[int, str]()
     for chunk in reader.chunks(chunk_sizes(*row_counts(reader, level), _WIDTH)):
         graphs = chunk.graphs()
         graph = reader.validate(graphs, reader.span(chunk.start, len(graphs)))

@@ -32,6 +32,8 @@ _RESERVED = {
     "classes",
     "edge_names",
     "failure",
+    "withheld",
+    "withheld_columns",
     "directed",
 }
 

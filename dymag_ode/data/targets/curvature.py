@@ -1,12 +1,12 @@
 """Ollivier–Ricci curvature, through POT."""
 
-import numba
 import numpy as np
 
 from dymag_ode.data.targets.cache import cached
 from dymag_ode.errors import import_extra
 from dymag_ode.features.sources import edge_ends
 from dymag_ode.graph.graph import Graph
+from dymag_ode.graph.jit import kernel
 
 IDLENESS = 0.5
 
@@ -40,7 +40,7 @@ def _curvatures(graph: Graph) -> np.ndarray:
     return curvatures
 
 
-@numba.njit(cache=True)
+@kernel
 def _walk(indptr: np.ndarray, src: np.ndarray, node: int) -> tuple[np.ndarray, np.ndarray]:
     """Where one lazy step from the node may end, and with what probability."""
     support = np.append(src[indptr[node] : indptr[node + 1]], node)
@@ -49,7 +49,7 @@ def _walk(indptr: np.ndarray, src: np.ndarray, node: int) -> tuple[np.ndarray, n
     return support, mass
 
 
-@numba.njit(cache=True)
+@kernel
 def _problem(
     indptr: np.ndarray, src: np.ndarray, i: int, j: int, distance: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
