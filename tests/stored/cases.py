@@ -117,7 +117,7 @@ FEATURE_FILES = {
 }
 
 
-def new_graphs(name, signals):
+def new_graphs(name):
     """What a run is asked to predict in Python."""
     settings, graphs = RUNS[name]
     if graphs is molecules:
@@ -127,7 +127,7 @@ def new_graphs(name, signals):
     data = settings["data"]
     options = {"nodes": INPUTS / data["nodes"]} if "nodes" in data else {}
     options |= {"directed": True} if settings["features"].get("directed") else {}
-    return dm.read_graphs(INPUTS / data["path"], columns=signals, **options)
+    return dm.read_graphs(INPUTS / data["path"], **options)
 
 
 def new_file(name):

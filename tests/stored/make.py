@@ -52,7 +52,7 @@ def save_run(name, settings, graphs):
     folder.mkdir(parents=True)
     for file in ("model.json", "model.safetensors"):
         shutil.copy(run.folder / file, folder)
-    estimates = dm.load(folder).estimates(new_graphs(name, run.model.signals))
+    estimates = dm.load(folder).estimates(new_graphs(name))
     np.savetxt(folder / "estimates.txt", estimates, "%.7g")
     command("predict", folder, *new_file(name), "-o", "predicted.csv")
     pd.read_csv("predicted.csv").to_csv(folder / "predicted.csv", index=False, float_format="%.7g")

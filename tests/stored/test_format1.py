@@ -28,7 +28,7 @@ def _beside_the_inputs(tmp_path, monkeypatch):
 def test_a_run_gives_the_estimates_that_it_gave(name):
     model = dm.load(STORED / "runs" / name)
     expected = np.loadtxt(STORED / "runs" / name / "estimates.txt", ndmin=2)
-    np.testing.assert_allclose(model.estimates(new_graphs(name, model.signals)), expected, rtol=1e-3, atol=1e-4)
+    np.testing.assert_allclose(model.estimates(new_graphs(name)), expected, rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", RUNS)
