@@ -25,7 +25,7 @@ def first_copies(graphs: Sequence[Data]) -> np.ndarray | None:
     places = np.flatnonzero([bool(_smiles(graph) and graph.num_nodes) for graph in graphs])
     if len(places) < 2:
         return None
-    molecules = [graphs[place] for place in places]
+    molecules = [graphs[place] for place in places.tolist()]
     names, hashes = pd.Series(map(_smiles, molecules), dtype=object), pd.Series(_graph_hashes(molecules))
     alike = hashes.duplicated(keep=False)
     if find_spec("rdkit"):
@@ -55,7 +55,7 @@ def _graph_hashes(molecules: Sequence[Data]) -> np.ndarray:
     sizes = np.array([each.num_nodes for each in molecules])
     starts = sizes.cumsum() - sizes
     ends = [np.empty((2, 0), int) if each.edge_index is None else _array(each.edge_index) for each in molecules]
-    elements = [getattr(each, "z", None) for each in molecules]
+    elements = list(map(_elements, molecules))
     has_elements = all(isinstance(z, torch.Tensor) and z.shape == (n,) for z, n in zip(elements, sizes, strict=True))
     colours = np.concatenate(list(map(_array, elements))) if has_elements else np.ones(sizes.sum())
     colours = pd.util.hash_array(colours + 1.0)
@@ -68,6 +68,13 @@ def _graph_hashes(molecules: Sequence[Data]) -> np.ndarray:
             np.add.at(sums, dst, colours[src])
             colours = pd.util.hash_array(sums)
     return np.add.reduceat(colours, starts)
+
+
+def _elements(molecule: Data) -> object:
+    """The atomic numbers: `z`, or the first of the nine columns of whole numbers that PyG and OGB give an atom."""
+    x = molecule.x
+    is_pygs = isinstance(x, torch.Tensor) and x.shape[1:] == (9,) and x.dtype == torch.long
+    return x[:, 0] if is_pygs else getattr(molecule, "z", None)
 
 
 def _array(values: object) -> np.ndarray:

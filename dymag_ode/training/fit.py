@@ -96,13 +96,20 @@ class _SeededNetwork(nn.Module):
             return self.network(rows)
 
 
+def with_seeded_dropout(head: nn.Module, random: Seeded) -> nn.Module:
+    """An MLP's own layers, of which only those that draw pay for `Seeded`."""
+    layers = head.children()
+    return nn.Sequential(*(_SeededNetwork(each, random) if isinstance(each, nn.Dropout) else each for each in layers))
+
+
 def fit(model: Model, network: nn.Module, lesson: Lesson, owners: np.ndarray | None = None) -> None:
     """Train `network`, from row numbers to outputs, and leave `model`, which owns its weights, at its best epoch."""
     how, targets, task = lesson.how, lesson.targets, model.target.task
     train, validation = torch.from_numpy(lesson.split.train), torch.from_numpy(lesson.split.validation)
-    network = _SeededNetwork(network, lesson.random)
+    if not any(isinstance(part, _SeededNetwork) for part in network.modules()):  # any part may draw
+        network = _SeededNetwork(network, lesson.random)
     module = DymagModule(network, task, how.learning_rate, how.dynamics_learning_rate, how.weight_decay)
-    with torch.no_grad():
+    with torch.no_grad(), lesson.random:
         module.eval()(train[:1])  # gives the lazy layers their shapes
     best, device = _KeepBest(model, validation, targets[validation], how.patience, lesson.watch), how.torch_device()
     with quiet("pytorch_lightning"), quiet("lightning_fabric"), ExitStack() as starting:

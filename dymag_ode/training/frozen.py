@@ -13,7 +13,7 @@ from dymag_ode.models.mlp import mlp
 from dymag_ode.models.scaling import Resizing, Standardise
 from dymag_ode.models.trees import Trees
 from dymag_ode.training.cost import Cost
-from dymag_ode.training.fit import fit
+from dymag_ode.training.fit import fit, with_seeded_dropout
 from dymag_ode.training.inputs import Inputs, Picked
 from dymag_ode.training.items import Items
 from dymag_ode.training.model import Lesson, Model
@@ -43,7 +43,8 @@ class FrozenModel(Model):
         table = self.inputs.table(lesson.items)
         weights = sum(a * b for a, b in pairwise((table.shape[1], *self.config.hidden, self.target.width)))
         with torch_threads(1 if weights * lesson.how.batch_size < _SMALL_STEP else torch.get_num_threads()):
-            fit(self, nn.Sequential(nn.Embedding.from_pretrained(table), self.head), lesson)
+            head = with_seeded_dropout(self.head, lesson.random)
+            fit(self, nn.Sequential(nn.Embedding.from_pretrained(table), head), lesson)
 
     def outputs(self, items: Items, rows: Picked) -> Tensor:
         return torch.cat([self.head(block) for block in self.inputs.blocks(items, rows)])

@@ -14,7 +14,7 @@ from dymag_ode.models.encoder import DymagEncoder
 from dymag_ode.models.mlp import mlp
 from dymag_ode.models.scaling import Standardise
 from dymag_ode.training.cost import Cost
-from dymag_ode.training.fit import fit
+from dymag_ode.training.fit import fit, with_seeded_dropout
 from dymag_ode.training.inputs import Picked
 from dymag_ode.training.items import Items
 from dymag_ode.training.model import Lesson, Model
@@ -42,9 +42,6 @@ class LearnedModel(Model):
             return self.encoder(graph.select(graphs))[place]
         return self.encoder(graph, nodes=rows.cpu()) if self.level == "node" else self.encoder(graph, edges=rows.cpu())
 
-    def _network(self, items: Items) -> nn.Module:
-        return _OnRows(self, partial(self._encode, items))
-
     def start(self, items: Items, train: np.ndarray) -> None:
         if logs := dict(self.encoder.logs):
             output = self.eval()._encode(items, torch.from_numpy(train[:8])).sum()
@@ -55,12 +52,13 @@ class LearnedModel(Model):
                 )
 
     def learn(self, lesson: Lesson) -> None:
-        fit(self, self._network(lesson.items), lesson)
+        head = with_seeded_dropout(self.head, lesson.random)
+        fit(self, _OnRows(self.encoder, head, partial(self._encode, lesson.items)), lesson)
 
     def outputs(self, items: Items, rows: Picked) -> Tensor:
         if rows is None:
             return self.head(self.encoder(items.graph(self.features)).float())
-        return self._network(items)(torch.from_numpy(rows))
+        return self.head(self._encode(items, torch.from_numpy(rows)).float())
 
     def cost(self, items: Items, fitting: Cost) -> Cost:
         return fitting
@@ -73,9 +71,9 @@ class LearnedModel(Model):
 
 
 class _OnRows(nn.Module):
-    def __init__(self, model: LearnedModel, encode: Callable[[Tensor], Tensor]) -> None:
+    def __init__(self, encoder: DymagEncoder, head: nn.Module, encode: Callable[[Tensor], Tensor]) -> None:
         super().__init__()
-        self.encoder, self.head, self.encode = model.encoder, model.head, encode
+        self.encoder, self.head, self.encode = encoder, head, encode
 
     def forward(self, rows: Tensor) -> Tensor:
         return self.head(self.encode(rows).float())

@@ -41,7 +41,8 @@ class Loader:
         """The data, and the config with what was left to the data filled in."""
         data, how, features = config.data, config.training, config.features
         if self.graphs is not None:
-            kept = data.model_dump(include={"name", "columns", *TARGET_KEYS} & data.model_fields_set)
+            columns = () if data.path else ("columns",)  # a file's columns go with the file
+            kept = data.model_dump(include={"name", *columns, *TARGET_KEYS} & data.model_fields_set)
             data = DataConfig(**{"name": "graphs"} | kept)
         if features.weight == "auto" and takes_the_weights(data.computed, data.edge_target):
             features = features.model_copy(update={"weight": None})

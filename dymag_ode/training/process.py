@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from threading import Lock
-from typing import Any
+from typing import cast
 from uuid import uuid4
 
 import torch
@@ -22,14 +22,14 @@ def ignoring(category: type[Warning] = Warning, module: str = "") -> Iterator[No
     """Ignore some warnings. `catch_warnings` would put back a whole list, with the filters of other threads in it."""
     with _LOCK:
         warnings.filterwarnings("ignore", f"(?#{uuid4().hex})", category, module)  # equal to no other filter
-        filters: Any = warnings.filters
+        filters = warnings.filters
         mine = filters[0]
     try:
         yield
     finally:
         for each in (filters, warnings.filters):
             with suppress(ValueError):
-                each.remove(mine)
+                cast(list, each).remove(mine)
 
 
 @contextmanager

@@ -58,7 +58,7 @@ def first_change(stored: Signature, now: Signature, settings: dict[str, Any]) ->
 
 def stored_records(urls: Sequence[sqlalchemy.URL], name: str) -> list[dict[str, Any]]:
     """The format, id and signature of the study `name` in each database that holds one. Nothing is written."""
-    records = []
+    records: list[dict[str, Any]] = []
     for url in urls:
         is_file = url.drivername == "sqlite"
         if not is_file or Path(str(url.database)).is_file():

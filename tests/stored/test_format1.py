@@ -92,6 +92,13 @@ def test_a_changed_config_is_refused_by_a_study_or_begins_a_new_one():
     assert (len(study.trials), study.user_attrs["dymag_ode"]["format"]) == (1, 2)
 
 
+def test_another_studys_damaged_database_is_passed_over():
+    Path("studies/broken").mkdir(parents=True)
+    Path("studies/broken/study.db").write_text("no database" * 100)
+    restored_study("molecules")
+    assert len(dm.tune(STUDIES["molecules"][0], trials=1).trials) == 2
+
+
 def test_a_study_is_found_in_a_named_database():
     folder, _ = restored_study("molecules")
     study = dm.tune(STUDIES["molecules"][0], trials=3, storage=f"sqlite:///{folder}/study.db")

@@ -186,3 +186,8 @@ def test_a_relative_data_path_is_found_once_or_refused(tmp_path):
     (tmp_path / "a.csv").touch()
     with pytest.raises(dm.SettingError, match="could be"):
         read_settings(home / "run.yaml")
+
+
+def test_graphs_stand_in_for_a_file_and_its_columns():
+    config = Config(data={"path": "edges.csv", "columns": "age"})
+    assert len(Loader(graphs=rings_and_stars()).load(config)[1].graphs) == 40
