@@ -17,6 +17,7 @@ from dymag_ode.errors import LimitError
 from dymag_ode.features.sources import edge_ends
 from dymag_ode.graph.graph import Graph
 from dymag_ode.integrate.signals import node_values
+from dymag_ode.models.seeds import Seeded
 from dymag_ode.models.walks import WALK_LENGTH, return_chances
 
 EIGENVECTORS, MAX_EIGENVECTOR_NODES = 8, 500_000
@@ -67,8 +68,7 @@ def _eigenvectors(data: Data, count: int) -> Tensor:
     if restarts >= nodes or _hops_across(data) <= restarts:
         start = np.random.default_rng(0).random(nodes)
         add = AddLaplacianEigenvectorPE(count, is_undirected=True, v0=start, maxiter=min(restarts, 10 * nodes))
-        with suppress(ArpackNoConvergence), torch.random.fork_rng(devices=[]):  # PyG draws the signs
-            torch.default_generator.manual_seed(0)
+        with suppress(ArpackNoConvergence), Seeded(0):  # PyG draws the signs
             return add(data).laplacian_eigenvector_pe
     raise LimitError(
         f"The input `laplacian` is past the eigensolver's limit on a graph of {nodes:,} nodes, whose smallest "

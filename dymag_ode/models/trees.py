@@ -52,7 +52,7 @@ class Trees(Resizing):
                 boosted = kind(n_estimators=config.trees, **_BOOSTING, **shared).fit(x[known], values)
                 found += [(tree.tree_, output, boosted.learning_rate) for tree in boosted.estimators_[:, 0]]
             elif known.any():  # one value only, which a classifier refuses
-                stump = ensemble.ExtraTreesRegressor(1).fit(
+                stump = ensemble.ExtraTreesRegressor(1, random_state=seed).fit(
                     x[known], values if task == "regression" else 2 * values - 1
                 )
                 found.append((stump.estimators_[0].tree_, output, 1.0 if task == "regression" else 20.0))

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from hashlib import sha256
@@ -95,7 +96,7 @@ class Items:
         try:
             found = self._kept.pop(key, None) or self._stored(key, partial(self._compute, config, dynamics, level))
         except (SolverError, LimitError) as error:
-            self._failed[key] = type(error)(*error.args)  # without the traceback, which holds the solve's tensors
+            self._failed[key] = copy(error)  # without the traceback, which holds the solve's tensors
             raise
         while self._kept and sum(x.nbytes for x, _ in [found, *self._kept.values()]) > KEPT_BYTES:
             del self._kept[next(iter(self._kept))]

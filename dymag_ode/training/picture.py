@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from sklearn.metrics import confusion_matrix, roc_curve
 
 from dymag_ode.data.target import Target
-from dymag_ode.training.metrics import METRICS
+from dymag_ode.training.metrics import METRICS, score_text
 
 _PANELS, _CURVES, _LABELLED_CLASSES = 6, 10, 20
 
@@ -28,7 +28,7 @@ def plot_predictions(target: Target, values: np.ndarray, estimates: np.ndarray, 
             _confusion(axes, target, values[:, 0], estimates.argmax(1))
         else:
             _curves(axes, target, values, estimates)
-    score = "{mean:.4g} ± {std:.2g} (baseline {baseline:.4g})".format(**metrics)
+    score = f"{score_text(metrics)} (baseline {metrics['baseline']:.4g})"
     figure.suptitle(f"{metrics['data']:.50}, out of fold\n{METRICS[metrics['metric']].label} {score}")
     return figure
 

@@ -28,6 +28,7 @@ def test_a_run_stops_at_a_chaotic_graph_and_gives_its_place_in_the_data(learn, t
     graphs = [from_networkx(nx.path_graph(2 + place % 5), y=torch.tensor([place / 2])) for place in range(20)]
     graphs[17] = from_networkx(nx.complete_graph(11), y=torch.tensor([0.5]))
     features = {"dynamics": "unstable", "times": [1, 4], "learn": learn}
-    with pytest.raises(dm.CheckError, match="graph 17 "):
+    with pytest.raises(dm.CheckError, match="graph 17 ") as failure:
         dm.run(quick(features=features, training={"epochs": 1}), graphs=graphs, out=tmp_path / "run")
+    assert list(failure.value.graphs) == [17]
     assert not (tmp_path / "run" / "metrics.json").exists()

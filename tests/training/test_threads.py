@@ -22,6 +22,7 @@ SMALL = {"hidden": [8], "dropout": 0.3}
 MODELS = [
     {"model": SMALL},
     {"model": SMALL, "features": {"learn": "times"}},
+    {"model": SMALL | {"name": "gin", "width": 4, "inputs": ["laplacian"]}},
     *({"model": SMALL | {"name": name, "width": 4, "depth": 2}} for name in ("gat", "graph_net", "grand")),
 ]
 
