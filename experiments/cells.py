@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
+from dymag_ode.config.loader import Loader
+from dymag_ode.config.sections import Config
 from dymag_ode.errors import SolverError
+from dymag_ode.evaluation.folds import Fold, outer_splits, train_fold
 from dymag_ode.files import atomic_path
-from dymag_ode.training.config import Config
-from dymag_ode.training.folds import Fold, outer_splits, train_fold
-from dymag_ode.training.loader import Loader
-from dymag_ode.training.metrics import METRICS, score
+from dymag_ode.metrics.core.scoring import METRICS, score
 
 Cell = dict[str, Any]
 

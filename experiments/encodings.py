@@ -10,8 +10,8 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from dymag_ode.training.config import Config, read_settings
-from dymag_ode.training.loader import Loader
+from dymag_ode.config.loader import Loader
+from dymag_ode.config.sections import Config, read_settings
 from experiments.cells import evaluate, kept, spread
 
 TASKS = {

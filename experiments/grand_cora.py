@@ -16,7 +16,7 @@ from torch.nn import functional
 from torch_geometric.data import Data
 
 import dymag_ode as dm
-from dymag_ode.data.named import load_named
+from dymag_ode.datasets.named import load_named
 
 
 class Network(nn.Module):

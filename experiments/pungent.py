@@ -19,11 +19,11 @@ from sklearn.decomposition import PCA
 from torch_geometric.data import Data
 
 import dymag_ode as dm
-from dymag_ode.training.config import read_settings
-from dymag_ode.training.items import Items
-from dymag_ode.training.kinds import make_model
-from dymag_ode.training.saved import Predictor
-from dymag_ode.training.space import Space
+from dymag_ode.config.sections import read_settings
+from dymag_ode.estimators.core.graph_store import GraphStore
+from dymag_ode.estimators.core.predictor import Predictor
+from dymag_ode.estimators.core.registry import make_model
+from dymag_ode.tuning.space import Space
 
 ARMS = {"Without dynamics": ["attributes"], "With dynamics": ["attributes", "dynamics"]}
 STUDY = {
@@ -63,7 +63,7 @@ def write_tables(source: Path, out: Path) -> None:
 def parameters(settings: dict, params: dict, graph: Data, model: Predictor) -> int:
     """A trial's count of weights. The first layers learn their sizes from one graph."""
     config = Space(settings).config(params)
-    made, items = make_model(config.features, config.model, model.target, "graph"), Items([graph])
+    made, items = make_model(config.features, config.model, model.target, "graph"), GraphStore([graph])
     made.start(items, np.arange(1))
     made.estimates(items)
     return sum(each.numel() for each in made.parameters())
@@ -73,7 +73,7 @@ def embeddings(model: Predictor, graphs: list[Data]) -> np.ndarray:
     """What the first fold's last layer reads."""
     seen = []
     with model.models[0].head[-1].register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
-        model.models[0].estimates(Items(graphs))
+        model.models[0].estimates(GraphStore(graphs))
     return torch.cat(seen).numpy()
 
 
@@ -88,7 +88,7 @@ def main() -> None:
     table, graphs = pd.read_csv(out / "folds.csv"), dm.read_graphs(out / "folds.csv", quiet=True)
     figure = Figure((12, 3.8), layout="constrained")
     scores, *maps = figure.subplots(1, 3)
-    print("| Inputs | The winner | Parameters | Validation | ROC-AUC over five folds |\n|---|---|---|---|---|")
+    print("| InputTable | The winner | Parameters | Validation | ROC-AUC over five folds |\n|---|---|---|---|---|")
     for (name, inputs), axes in zip(ARMS.items(), maps, strict=True):
         data, folder = {"path": str(out / "study.csv"), "target": "pungent", "split": "part"}, out / inputs[-1]
         settings = read_settings(

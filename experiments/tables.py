@@ -19,8 +19,8 @@ import yaml
 from matplotlib.figure import Figure
 
 import dymag_ode as dm
-from dymag_ode.training.config import Config, read_settings
-from dymag_ode.training.loader import Loader
+from dymag_ode.config.loader import Loader
+from dymag_ode.config.sections import Config, read_settings
 from experiments.cells import Cell, evaluate, kept, spread
 
 HERE = Path(__file__).parent

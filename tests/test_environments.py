@@ -76,7 +76,7 @@ def test_runs_and_computed_targets_work_where_no_cache_can_be_written(tmp_path):
     (home := tmp_path / "home").touch()
     script = f"""
 from dymag_ode.cli import main
-from dymag_ode.data.targets.curvature import edge_curvature
+from dymag_ode.datasets.targets.curvature import edge_curvature
 from dymag_ode.graph.convert import as_graph
 from dymag_ode.graph.options import GraphOptions
 

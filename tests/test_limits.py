@@ -10,14 +10,14 @@ import torch
 from torch_geometric.data import Data
 
 import dymag_ode as dm
-from dymag_ode.data.export.writers import Records, write_rows
+from dymag_ode.config.sections import Config, read_settings
+from dymag_ode.estimators.core.settings import ModelSettings
+from dymag_ode.features import encodings
 from dymag_ode.graph import memory
 from dymag_ode.graph.convert import as_graph
 from dymag_ode.graph.options import GraphOptions
-from dymag_ode.models import encodings
-from dymag_ode.models.config import ModelConfig
-from dymag_ode.models.mlp import mlp
-from dymag_ode.training.config import Config, read_settings
+from dymag_ode.io.writers import Records, write_rows
+from dymag_ode.nn.mlp import mlp
 
 
 def test_no_positional_setting_is_dropped():
@@ -85,7 +85,7 @@ def test_anchors_work_and_an_override_changes_only_its_own_key(tmp_path):
 )
 def test_a_huge_model_is_refused_by_name(settings):
     with pytest.raises(dm.SettingError, match=list(settings)[-1]):
-        ModelConfig(**settings)
+        ModelSettings(**settings)
 
 
 @pytest.mark.parametrize(
@@ -103,9 +103,9 @@ def test_a_huge_field_is_refused_before_its_weights_are_made():
 
 
 def test_large_real_models_are_allowed():
-    ModelConfig(hidden=[8192] * 4)
-    ModelConfig(name="gin", width=1024, depth=128)
-    ModelConfig(name="gradient_boosting", trees=20_000)
+    ModelSettings(hidden=[8192] * 4)
+    ModelSettings(name="gin", width=1024, depth=128)
+    ModelSettings(name="gradient_boosting", trees=20_000)
 
 
 def test_weights_and_sums_that_cannot_fit_are_refused(monkeypatch):

@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 import dymag_ode as dm
-from dymag_ode.data.export.parts import Parts, work_folder
-from tests.training.helpers import command, quick, rings_and_stars, tiny_study
+from dymag_ode.export.parts import Parts, work_folder
+from tests.helpers import command, quick, rings_and_stars, tiny_study
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from dymag_ode.cli import inputs
+from dymag_ode.cli import arguments
 from dymag_ode.cli.app import Overrides, Plugins, app, console
 from dymag_ode.cli.display import print_table, progress_bars
 
@@ -14,8 +14,8 @@ _SHOWN = 8
 
 @app.command("explain")
 def explain_command(
-    run: inputs.RunFolder,
-    file: inputs.GraphFile,
+    run: arguments.RunFolder,
+    file: arguments.GraphFile,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT", help="A .png, .svg or .pdf file.")] = Path(
         "explanation.png"
     ),
@@ -29,23 +29,23 @@ def explain_command(
     of: Annotated[
         str | None, typer.Option(metavar="NAME", help="The class or target to explain.", show_default="the predicted")
     ] = None,
-    nodes: inputs.Nodes = None,
+    nodes: arguments.Nodes = None,
     overrides: Overrides = None,
     plugins: Plugins = None,
 ) -> None:
     """Attribute a saved model's prediction to nodes and to time scales, and draw that."""
-    with inputs.reading_scope(plugins):
+    with arguments.reading_scope(plugins):
         import numpy as np
 
-        from dymag_ode.data.export.writers import check_output
-        from dymag_ode.data.readers.source import node_ids
-        from dymag_ode.diagnostics.figures import ENDINGS, save
-        from dymag_ode.diagnostics.plots import Plots
+        from dymag_ode.evaluation.explain import explain
         from dymag_ode.graph.convert import as_graph
-        from dymag_ode.training.explain import explain
+        from dymag_ode.io.source import node_ids
+        from dymag_ode.io.writers import check_output
+        from dymag_ode.plotting.figures import ENDINGS, save
+        from dymag_ode.plotting.plots import Plots
 
         check_output(output, endings=[each for each in ENDINGS if each != ".gif"])
-        model, reader = inputs.open_for_run(run, file, overrides, nodes)
+        model, reader = arguments.open_for_run(run, file, overrides, nodes)
         plots = Plots(reader, {}, model.features.model_copy(update=dict(reader.graph_options)), graph)
         with progress_bars() as progress:
             found = explain(

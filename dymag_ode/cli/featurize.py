@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from dymag_ode.cli import inputs
+from dymag_ode.cli import arguments
 from dymag_ode.cli.app import Overrides, Plugins, app, console, error_console
 from dymag_ode.cli.display import progress_bars
 
@@ -18,32 +18,32 @@ class Level(StrEnum):
 
 @app.command()
 def featurize(
-    file: inputs.GraphFile,
-    output: inputs.Output,
-    dynamics: inputs.Dynamics = None,
+    file: arguments.GraphFile,
+    output: arguments.Output,
+    dynamics: arguments.Dynamics = None,
     level: Annotated[
         Level | None,
         typer.Option(help="What a row is.", show_default="node for one network or structure, otherwise graph"),
     ] = None,
-    times: inputs.Times = None,
+    times: arguments.Times = None,
     hops: Annotated[int | None, typer.Option(metavar="K", help="Sum moments within 1..K hops.")] = None,
     moments: Annotated[int | None, typer.Option(metavar="M", help="Take the powers 1..M.")] = None,
-    signal: inputs.Signal = None,
-    weight: inputs.Weight = None,
-    nodes: inputs.Nodes = None,
+    signal: arguments.Signal = None,
+    weight: arguments.Weight = None,
+    nodes: arguments.Nodes = None,
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Compute on this Ray cluster.")] = None,
     overrides: Overrides = None,
     plugins: Plugins = None,
 ) -> None:
     """Write the features of a file's graphs. A command that was stopped resumes when it is run again."""
-    with inputs.reading_scope(plugins):
-        from dymag_ode.data.export.featurize import write_features
-        from dymag_ode.data.export.keys import is_one_graph
-        from dymag_ode.data.export.writers import check_output
+    with arguments.reading_scope(plugins):
+        from dymag_ode.export.featurize import write_features
+        from dymag_ode.io.keys import is_one_graph
+        from dymag_ode.io.writers import check_output
 
         check_output(output)
         flags = {"times": times, "hops": hops, "moments": moments, "signal": signal, "weight": weight, "nodes": nodes}
-        request = inputs.make_request(dynamics, inputs.given_settings(overrides, **flags))
+        request = arguments.make_request(dynamics, arguments.given_settings(overrides, **flags))
         reader = request.open(file)
         usual = Level.node if is_one_graph(reader) and request.features.sources == "nodes" else Level.graph
         chosen: Any = (level or usual).value

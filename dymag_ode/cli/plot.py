@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from dymag_ode.cli import inputs
+from dymag_ode.cli import arguments
 from dymag_ode.cli.app import Overrides, Plugins, app, console, error_console
 
 
@@ -19,36 +19,36 @@ class Kind(StrEnum):
 
 @app.command()
 def plot(
-    file: inputs.GraphFile,
+    file: arguments.GraphFile,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="OUT", help="A .png, .svg, .pdf or .gif file.", show_default="KIND.png"),
     ] = None,
     kind: Annotated[Kind, typer.Option(help="What to draw.")] = Kind.spread,
-    dynamics: inputs.Dynamics = None,
+    dynamics: arguments.Dynamics = None,
     node: Annotated[
         str | None, typer.Option(metavar="ID", help="The source.", show_default="the node with the most neighbours")
     ] = None,
     graph: Annotated[str | None, typer.Option(metavar="ID", help="One of the file's graphs.")] = None,
-    times: inputs.Times = None,
+    times: arguments.Times = None,
     target: Annotated[str | None, typer.Option(metavar="COLUMN", help="The label that colours energy and pca.")] = None,
-    signal: inputs.Signal = None,
-    weight: inputs.Weight = None,
-    nodes: inputs.Nodes = None,
+    signal: arguments.Signal = None,
+    weight: arguments.Weight = None,
+    nodes: arguments.Nodes = None,
     overrides: Overrides = None,
     plugins: Plugins = None,
 ) -> None:
     """Draw dynamics spreading from a node, their energy, a PCA of the features, or the largest Lyapunov exponent."""
-    with inputs.reading_scope(plugins):
-        from dymag_ode.data.export.names import distinct_names
-        from dymag_ode.data.export.writers import check_output
-        from dymag_ode.diagnostics.figures import ENDINGS, save
-        from dymag_ode.diagnostics.plots import Plots
+    with arguments.reading_scope(plugins):
+        from dymag_ode.features.names import distinct_names
+        from dymag_ode.io.writers import check_output
+        from dymag_ode.plotting.figures import ENDINGS, save
+        from dymag_ode.plotting.plots import Plots
 
         output = output or Path(f"{kind.value}.png")
         check_output(output, endings=[each for each in ENDINGS if kind is Kind.spread or each != ".gif"])
         flags = {"times": times, "target": target, "signal": signal, "weight": weight, "nodes": nodes}
-        request = inputs.make_request(dynamics, inputs.given_settings(overrides, **flags))
+        request = arguments.make_request(dynamics, arguments.given_settings(overrides, **flags))
         names = distinct_names([each.name for each in request.features.fields()])
         fields = {name: each.build() for name, each in zip(names, request.features.fields(), strict=True)}
         plots = Plots(request.open(file, labelled=True), fields, request.features, graph, node)

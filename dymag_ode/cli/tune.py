@@ -29,10 +29,10 @@ def tune_command(
     with command_scope(plugins):
         try:
             with progress_bars() as progress:
-                from dymag_ode.training.config import read_settings
-                from dymag_ode.training.loader import Loader
-                from dymag_ode.training.report import state_counts, trial_table, winner_lines
-                from dymag_ode.training.study import conduct
+                from dymag_ode.config.loader import Loader
+                from dymag_ode.config.sections import read_settings
+                from dymag_ode.tuning.report import state_counts, trial_table, winner_lines
+                from dymag_ode.tuning.study import conduct
 
                 settings, loader = read_settings(config, overrides or (), data_root), Loader(data_root, None, progress)
                 tuned = conduct(settings, loader, trials, jobs, storage, name, out)

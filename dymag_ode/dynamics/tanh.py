@@ -7,9 +7,9 @@ import torch
 from numpy.polynomial import polynomial
 from torch import Tensor
 
-from dymag_ode.graph import simd
 from dymag_ode.graph.derivatives import is_transformed
-from dymag_ode.graph.simd import LANES, clamp, kernel, load, store
+from dymag_ode.kernels import simd
+from dymag_ode.kernels.simd import LANES, clamp, kernel, load, store
 
 
 def _fraction(depth: int) -> tuple[tuple[float, float], ...]:

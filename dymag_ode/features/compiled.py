@@ -16,8 +16,8 @@ from dymag_ode.features.sources import Sources
 from dymag_ode.graph.derivatives import first_order_only
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.memory import ALWAYS_FITS, free_memory, require_memory
-from dymag_ode.graph.simd import BLOCK, LANES
 from dymag_ode.integrate.polynomial import Polynomial
+from dymag_ode.kernels.simd import BLOCK, LANES
 
 # Starting a thread costs about as much as this many products of an arc with a block.
 _WORK_PER_THREAD = 300_000

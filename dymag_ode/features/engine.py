@@ -21,7 +21,6 @@ from dymag_ode.features.recompute import recomputed
 from dymag_ode.features.shells import MOMENT_COPIES, Shells
 from dymag_ode.features.sources import Sources
 from dymag_ode.features.threads import in_threads
-from dymag_ode.graph import simd
 from dymag_ode.graph.blocks import Block, ball, components, local_rank, pack
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.memory import free_memory, require_memory
@@ -31,6 +30,7 @@ from dymag_ode.integrate.direct import Start, placed_start
 from dymag_ode.integrate.footprint import check_bytes, solve_bytes
 from dymag_ode.integrate.polynomial import Polynomial
 from dymag_ode.integrate.routes import Direct, Request
+from dymag_ode.kernels import simd
 
 # On a CPU, a block of this many nodes × columns keeps a step's stages in the cache.
 BLOCK_ENTRIES = 2**17

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dymag_ode.graph.simd import (
+from dymag_ode.kernels.simd import (
     BLOCK,
     LANES,
     kernel,

@@ -9,7 +9,7 @@ from torch import Tensor
 from dymag_ode.graph.blocks import Block
 from dymag_ode.graph.pattern import Index, Pattern
 from dymag_ode.graph.product import product
-from dymag_ode.graph.simd import kernel
+from dymag_ode.kernels.simd import kernel
 
 MOMENT_COPIES = 8  # of a piece's moments, alive at once while they are summed, checked and pooled
 

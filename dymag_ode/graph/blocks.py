@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.pattern import Index, Pattern, ranges
-from dymag_ode.graph.simd import BLOCK, LANES, kernel
+from dymag_ode.kernels.simd import BLOCK, LANES, kernel
 
 # A graph is often asked for chunk after chunk of its nodes, and these cost a pass over all of it.
 _COMPONENTS: WeakKeyDictionary[Pattern, Index] = WeakKeyDictionary()

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dymag_ode.graph import simd
 from dymag_ode.graph.pattern import Index, Pattern
-from dymag_ode.graph.simd import LANES, kernel, larger, load, magnitude, store, zeros
+from dymag_ode.kernels import simd
+from dymag_ode.kernels.simd import LANES, kernel, larger, load, magnitude, store, zeros
 
 _EPSILON = 2.0**-52
 _TERMS_AT_ONCE = 2**22

@@ -12,11 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dymag_ode.graph import simd
 from dymag_ode.graph.derivatives import is_transformed
 from dymag_ode.graph.exact_sums import exact_product
 from dymag_ode.graph.pattern import Index, Pattern
-from dymag_ode.graph.simd import LANES, kernel, load, store, widen, zeros
+from dymag_ode.kernels import simd
+from dymag_ode.kernels.simd import LANES, kernel, load, store, widen, zeros
 
 
 @kernel

@@ -12,8 +12,8 @@ from torch import Tensor
 from dymag_ode.graph.attributes import place
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.product import Operator
-from dymag_ode.graph.simd import LANES
 from dymag_ode.integrate.direct import Start
+from dymag_ode.kernels.simd import LANES
 
 _TERMS_AT_ONCE = 32
 

@@ -15,7 +15,6 @@ from dymag_ode.graph.convert import as_graph
 from dymag_ode.graph.derivatives import refuse_transforms
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.memory import require_memory
-from dymag_ode.graph.simd import LANES
 from dymag_ode.integrate.direct import Start
 from dymag_ode.integrate.footprint import check_bytes, solve_bytes
 from dymag_ode.integrate.modes import plain_modes
@@ -23,6 +22,7 @@ from dymag_ode.integrate.options import SolveOptions
 from dymag_ode.integrate.polynomial import Polynomial
 from dymag_ode.integrate.routes import Request
 from dymag_ode.integrate.signals import node_values, with_velocity
+from dymag_ode.kernels.simd import LANES
 
 CHECKED_COLUMNS = 16
 

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dymag_ode.graph import simd
-from dymag_ode.graph.simd import BLOCK, LANES, array_at, kernel, larger, load, load_block, magnitude, store
+from dymag_ode.kernels import simd
+from dymag_ode.kernels.simd import BLOCK, LANES, array_at, kernel, larger, load, load_block, magnitude, store
 
 
 @kernel

@@ -9,10 +9,10 @@ import pytest
 from typer.testing import CliRunner
 
 from dymag_ode.cli import main
-from dymag_ode.training.config import Config, read_settings
-from dymag_ode.training.overrides import format_yaml, parse_yaml
-from dymag_ode.training.space import Space
-from tests.training.helpers import chains, tiny_study
+from dymag_ode.config.overrides import format_yaml, parse_yaml
+from dymag_ode.config.sections import Config, read_settings
+from dymag_ode.tuning.space import Space
+from tests.helpers import chains, tiny_study
 
 FIELD = '''
 import dymag_ode as dm

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import dymag_ode as dm
 from tests import references as ref
-from tests.training.helpers import command
+from tests.helpers import command
 
 TIMES = [0.5, 1, 2, 4]
 WILD = 5 * nx.to_numpy_array(nx.cycle_graph(3))

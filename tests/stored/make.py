@@ -18,8 +18,8 @@ from cases import FEATURE_FILES, INPUTS, RUNS, STORED, STUDIES, digraph, new_fil
 
 import dymag_ode as dm
 from dymag_ode.cli import main
-from dymag_ode.training.loader import Loader
-from dymag_ode.training.study import _search
+from dymag_ode.config.loader import Loader
+from dymag_ode.tuning.study import _search
 
 
 def write_inputs():

@@ -14,9 +14,9 @@ import yaml
 from pyarrow import parquet
 
 import dymag_ode as dm
-from dymag_ode.training import trials
+from dymag_ode.tuning import trials
+from tests.helpers import command
 from tests.stored.cases import FEATURE_FILES, INPUTS, RUNS, STORED, STUDIES, new_file, new_graphs
-from tests.training.helpers import command
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import dymag_ode as dm
-from tests.training.helpers import from_networkx, quick
+from tests.helpers import from_networkx, quick
 
 
 class Unstable(dm.ODEFunc):

@@ -1,1 +1,0 @@
-"""Readers, data sets and feature files."""

@@ -1,1 +1,0 @@
-"""One reader for each family of formats. A library parses; these say what the parts mean."""

@@ -1,0 +1,1 @@
+"""Data sets, their targets and their splits."""

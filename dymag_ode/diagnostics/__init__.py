@@ -1,1 +1,0 @@
-"""Energies, Lyapunov exponents and plots."""

@@ -1,0 +1,1 @@
+"""The built-in fields, one to a file. A file's name is its field's."""

@@ -1,0 +1,1 @@
+"""The interface of a model, and the parts that several kinds share."""

@@ -1,0 +1,137 @@
+"""The graphs that models read, with their features computed once."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from copy import copy
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+from zlib import crc32
+
+import torch
+from filelock import FileLock
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from dymag_ode.errors import DymagError, LimitError, SolverError
+from dymag_ode.estimators.core.cost import Cost, measured
+from dymag_ode.features.api import level_features
+from dymag_ode.features.config import FeatureConfig
+from dymag_ode.features.encodings import encoding
+from dymag_ode.features.options import Level
+from dymag_ode.features.sources import edge_ends
+from dymag_ode.files import atomic_path
+from dymag_ode.graph.convert import as_graph
+from dymag_ode.graph.graph import Graph
+from dymag_ode.graph.options import GraphOptions
+from dymag_ode.nn.scaling import compress
+from dymag_ode.progress import Progress, silent
+
+KEPT_BYTES = 2**31
+
+
+@dataclass
+class Sharing:
+    """How far the features of one config may serve another's. The axes are those of `[rows, R, T, K, M, S]`."""
+
+    ceiling: dict[str, int] = field(default_factory=dict)  # sizes to compute once, of which smaller ones are slices
+    folder: Path | None = None  # where features are kept for other processes
+    seconds: float = 0.0  # spent on features so far
+
+
+AXES = {"times": 2, "hops": 3, "moments": 4, "orders": 5}
+
+
+class GraphStore:
+    """Graphs, with what is computed from them. Features use no target, so every fold may share them."""
+
+    def __init__(
+        self, graphs: Any, progress: Progress = silent, sharing: Sharing | None = None, name: str = ""
+    ) -> None:
+        self.graphs, self.progress, self.name = graphs, progress, name
+        self._valid: dict[GraphOptions, Graph] = {}
+        self._encodings: dict[tuple[str, GraphOptions, Level], Tensor] = {}
+        self.sharing = sharing or Sharing()
+        self._kept: dict[str, tuple[Tensor, Cost]] = {}
+        self.last_cost: Cost | None = None  # of the features that were last handed out
+        self._failed: dict[str, DymagError] = {}
+
+    def graph(self, config: FeatureConfig) -> Graph:
+        """The validated union of the graphs."""
+        if (reading := config.reading()) not in self._valid:
+            self._valid[reading] = as_graph(self.graphs, reading)
+        return self._valid[reading]
+
+    def count(self, config: FeatureConfig, level: Level) -> int:
+        graph = self.graph(config)
+        return len(edge_ends(graph)) if level == "edge" else graph.num_nodes if level == "node" else graph.num_graphs
+
+    def encoding(self, name: str, config: FeatureConfig, level: Level) -> Tensor:
+        if (key := (name, config.reading(), level)) not in self._encodings:
+            self._encodings[key] = encoding(name, self.graph(config), level)
+        return self._encodings[key]
+
+    def features(self, config: FeatureConfig, dynamics: Any, level: Level) -> tuple[Tensor, Cost]:
+        """Compressed features `[rows, R, T, ...]` in float32 on the host. `dynamics` is what `config` names."""
+        sizes = {key: size for key in self.sharing.ceiling if isinstance(size := getattr(config, key), int)}
+        if config.context:  # it lies after the last hop
+            sizes.pop("hops", None)
+        larger = {key: max(size, self.sharing.ceiling[key]) for key, size in sizes.items()}
+        # A solve that diverges or does not fit at the largest size may still do at a smaller one.
+        with suppress(SolverError, LimitError):
+            features, cost = self._remembered(config.model_copy(update=larger), dynamics, level)
+            for key, size in sizes.items():
+                features = features.narrow(AXES[key], 0, size) if AXES[key] < features.dim() else features
+            return features, cost
+        return self._remembered(config, dynamics, level)
+
+    def _remembered(self, config: FeatureConfig, dynamics: Any, level: Level) -> tuple[Tensor, Cost]:
+        key = level + config.key()
+        if key in self._failed:
+            raise self._failed[key]
+        try:
+            found = self._kept.pop(key, None) or self._stored(key, partial(self._compute, config, dynamics, level))
+        except (SolverError, LimitError) as error:
+            self._failed[key] = copy(error)  # without the traceback, which holds the solve's tensors
+            raise
+        while self._kept and sum(x.nbytes for x, _ in [found, *self._kept.values()]) > KEPT_BYTES:
+            del self._kept[next(iter(self._kept))]
+        self._kept[key], self.last_cost = found, found[1]
+        return found
+
+    def _stored(self, key: str, compute: Callable[[], tuple[Tensor, Cost]]) -> tuple[Tensor, Cost]:
+        if self.sharing.folder is None:
+            return compute()
+        self.sharing.folder.mkdir(parents=True, exist_ok=True)
+        path = self.sharing.folder / f"{sha256((self.name + key).encode()).hexdigest()[:24]}.safetensors"
+        with FileLock(path.with_suffix(".lock")):
+            # A file that is missing or damaged is computed again, and a full disk costs only the sharing.
+            with suppress(OSError, SafetensorError, LookupError, TypeError, ValueError), safe_open(path, "pt") as file:
+                features, notes = file.get_tensor("features"), file.metadata()
+                if _crc(features, notes["cost"]) == notes["crc"]:
+                    return features, Cost(**json.loads(notes["cost"]))
+            features, cost = compute()
+            notes = {"cost": (text := json.dumps(asdict(cost))), "crc": _crc(features, text)}
+            with suppress(OSError), atomic_path(path) as draft:
+                draft.write_bytes(save({"features": features}, notes))
+        return features, cost
+
+    def _compute(self, config: FeatureConfig, dynamics: Any, level: Level) -> tuple[Tensor, Cost]:
+        try:
+            with measured() as cost, torch.no_grad():
+                progress = partial(self.progress, "Features")
+                features = level_features(self.graph(config), dynamics, level, config, None, config.sources, progress)
+                for block in features.split(1024):
+                    block.copy_(compress(block))
+        finally:
+            self.sharing.seconds += cost.seconds
+        cost.token = sha256(f"{self.name}{level}{config.key()}".encode()).hexdigest()
+        return features.to("cpu", torch.float32), cost
+
+
+def _crc(features: Tensor, notes: str) -> str:
+    return str(crc32(features.numpy().data, crc32(f"{features.shape}{notes}".encode())))

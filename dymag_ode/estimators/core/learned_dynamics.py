@@ -1,0 +1,79 @@
+"""The MLP over dynamics that are solved at every step, so that what `features.learn` names is trained with it."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dymag_ode.errors import SettingError
+from dymag_ode.estimators.core.cost import Cost
+from dymag_ode.estimators.core.estimator import Model, TrainingData
+from dymag_ode.estimators.core.graph_store import GraphStore
+from dymag_ode.estimators.core.input_table import Picked
+from dymag_ode.estimators.core.trainer import fit, with_seeded_dropout
+from dymag_ode.features.options import FeatureOptions, Level
+from dymag_ode.nn.encoder import DymagEncoder
+from dymag_ode.nn.mlp import mlp
+from dymag_ode.nn.scaling import Standardise
+
+
+class LearnedModel(Model):
+    def __init__(self, *settings: Any) -> None:
+        super().__init__(*settings)
+        features = self.features
+        if (self.config.family, self.config.reads) != ("mlp", ("dynamics",)):
+            raise SettingError("features.learn needs the model mlp, with the dynamics as its only input.")
+        field = features.dynamics.build().requires_grad_("parameters" in features.learn)
+        if "parameters" in features.learn and not list(field.parameters()):
+            raise SettingError(f"features.learn: {features.dynamics.name} has no parameters. Name its rates instead.")
+        numbers = [name for name in features.learn if name != "parameters"]
+        sources = features.sources if self.level == "graph" else "nodes"
+        options = features.keywords(FeatureOptions)
+        self.encoder = DymagEncoder(field, self.level, learn=numbers, sources=sources, **options)
+        self.head = mlp(self.config.hidden, self.config.dropout, self.target.width)
+
+    def _encode(self, items: GraphStore, rows: Tensor) -> Tensor:
+        graph = items.graph(self.features)
+        if self.level == "graph":
+            graphs, place = np.unique(rows.cpu().numpy(), return_inverse=True)
+            return self.encoder(graph.select(graphs))[place]
+        return self.encoder(graph, nodes=rows.cpu()) if self.level == "node" else self.encoder(graph, edges=rows.cpu())
+
+    def start(self, items: GraphStore, train: np.ndarray) -> None:
+        if logs := dict(self.encoder.logs):
+            output = self.eval()._encode(items, torch.from_numpy(train[:8])).sum()
+            gradients = torch.autograd.grad(output, list(logs.values()), allow_unused=True)
+            if unused := [name for name, gradient in zip(logs, gradients, strict=True) if gradient is None]:
+                raise SettingError(
+                    f"features.learn: no gradient reaches {unused[0]}. The field must read self.{unused[0]} as it runs."
+                )
+
+    def learn(self, lesson: TrainingData) -> None:
+        head = with_seeded_dropout(self.head, lesson.random)
+        fit(self, _OnRows(self.encoder, head, partial(self._encode, lesson.items)), lesson)
+
+    def outputs(self, items: GraphStore, rows: Picked) -> Tensor:
+        if rows is None:
+            return self.head(self.encoder(items.graph(self.features)).float())
+        return self.head(self._encode(items, torch.from_numpy(rows)).float())
+
+    def cost(self, items: GraphStore, fitting: Cost) -> Cost:
+        return fitting
+
+    def dynamics_layer(self) -> tuple[Standardise, Level]:
+        return self.encoder.scale, self.level
+
+    def learned(self) -> dict[str, Any]:
+        return {name: value.tolist() for name, value in self.encoder.learned().items()}
+
+
+class _OnRows(nn.Module):
+    def __init__(self, encoder: DymagEncoder, head: nn.Module, encode: Callable[[Tensor], Tensor]) -> None:
+        super().__init__()
+        self.encoder, self.head, self.encode = encoder, head, encode
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return self.head(self.encode(rows).float())

@@ -1,0 +1,188 @@
+"""A run's model on disk: settings in JSON and weights in safetensors, so that loading runs none of the file."""
+
+import json
+import warnings
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from hashlib import sha256
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+from torch import nn
+
+from dymag_ode import __version__
+from dymag_ode.datasets.target import Target
+from dymag_ode.errors import DymagError, InputError
+from dymag_ode.estimators.core.estimator import Model
+from dymag_ode.estimators.core.graph_store import GraphStore
+from dymag_ode.estimators.core.registry import make_model
+from dymag_ode.estimators.core.settings import ModelSettings
+from dymag_ode.features.config import FeatureConfig
+from dymag_ode.features.options import Level
+from dymag_ode.features.sources import row_owners
+from dymag_ode.files import SETTINGS, WEIGHTS, atomic_path
+from dymag_ode.graph.convert import as_graph
+from dymag_ode.graph.graph import Graph
+from dymag_ode.graph.inputs import is_many, read_arcs
+from dymag_ode.graph.options import GraphOptions
+from dymag_ode.integrate.check import collecting_failures
+from dymag_ode.io.columns import all_with_columns, listed
+from dymag_ode.io.options import ReadOptions
+from dymag_ode.progress import Progress, silent
+from dymag_ode.seeds import Seeded
+from dymag_ode.tuning.format1 import FEATURE_DEFAULTS
+
+FORMAT = 2
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """The models of a run's folds, whose estimates are averaged. A row is a graph, node or edge, as `level` says.
+
+    `reading` is how the run read its file, less its tables, and `signals` names the columns of x that it found.
+    """
+
+    level: Level
+    target: Target
+    models: Sequence[Model]
+    reading: ReadOptions = field(default_factory=ReadOptions)
+    signals: tuple[str, ...] = ()
+
+    @property
+    def features(self) -> FeatureConfig:
+        """The first model's settings. Those that say how a file is read are the same for all."""
+        return self.models[0].features
+
+    @property
+    def attributes(self) -> set[str]:
+        """The node attributes that the models' settings name."""
+        names = {"x" for each in self.models if self.signals and "attributes" in each.config.reads}
+        solving = [each.features for each in self.models if "dynamics" in each.config.reads]
+        return names | {name for each in solving for name in (each.signal, each.velocity) if name}
+
+    @property
+    def reads_x(self) -> bool:
+        return bool(self.signals) and ("x" in self.attributes or any("x" in each.needs for each in self.models))
+
+    @property
+    def edges(self) -> GraphOptions:
+        """How the edges of new graphs are read. A model that never saw a weight ignores them."""
+        reading = self.features.reading()
+        return reading.model_copy(update={"weight": None}) if "no weights" in self.models[0].needs else reading
+
+    def require_weights(self, graphs: Any, remedy: str) -> None:
+        parts = read_arcs(graphs, self.edges) if any("weights" in each.needs for each in self.models) else []
+        if any(part.weight is None and part.ends.size for part in parts):
+            raise InputError(f"The model was trained on weighted edges, but a graph has no weights. {remedy}")
+
+    def graph(self, graphs: Any) -> Graph:
+        """New graphs, validated, with the columns of x that training had. A `Graph` is taken as it is."""
+        if isinstance(graphs, Graph):
+            return graphs
+        if self.reads_x:
+            graphs = all_with_columns(graphs, self.signals)
+        self.require_weights(graphs, "Read it with weight=COLUMN, or give it an edge_weight, of ones if all are equal.")
+        return as_graph(graphs, self.edges)
+
+    def averaged(self, items: GraphStore, rows: np.ndarray | None = None) -> np.ndarray:
+        return np.mean([model.estimates(items, rows) for model in self.models], axis=0)
+
+    def of_graph(self, graph: Graph) -> np.ndarray:
+        """The estimates for graphs that are already validated."""
+        return self.averaged(GraphStore(graph))
+
+    def estimates(self, graphs: Any, progress: Progress = silent) -> np.ndarray:
+        """`[rows, outputs]`: the probabilities of `target.classes` or of the labels, or the values.
+
+        A graph that `read_graphs` marked as failed gets NaN. So does one of several that fails its cross-check, with a
+        warning that says why.
+        """
+        graphs = list(graphs) if is_many(graphs) else graphs
+        graph = self.graph(graphs)
+        with collecting_failures() if graph.num_graphs > 1 else nullcontext({}) as unchecked:
+            estimates = self.averaged(GraphStore(graph, progress))
+        if unchecked:
+            estimates[np.isin(row_owners(graph, self.level), list(unchecked))] = np.nan
+            first = min(unchecked)
+            text = (
+                f"{len(unchecked):,} of the graphs have no prediction. The first is graph {first}. {unchecked[first]}"
+            )
+            warnings.warn(text, stacklevel=2)
+        if self.level == "graph":
+            # A Batch holds a list of reasons, and a single graph one.
+            failed = np.hstack([np.empty(0, str), *(getattr(each, "failure", "") for each in listed(graphs))]) != ""
+            if len(failed) == len(estimates):
+                estimates[failed] = np.nan
+        return estimates
+
+    def predict(self, graphs: Any) -> np.ndarray:
+        """Class names, labels of 0 and 1, or values in the target's units: `[rows]`, or `[rows, targets]` for many."""
+        values = self.target.named(self.target.decide(self.estimates(graphs)))
+        return values[:, 0] if len(self.target.names) == 1 else values
+
+    def save(self, folder: Path) -> None:
+        state = nn.ModuleList(self.models).state_dict()
+        weights = safetensors.torch.save({name: value.contiguous().clone() for name, value in state.items()})
+        settings: dict[str, Any] = {
+            "format": FORMAT,
+            "written_by": f"dymag-ode {__version__}",
+            "level": self.level,
+            "target": self.target.model_dump(),
+            "reading": self.reading.model_dump(exclude={"nodes", "graphs"}),
+            "signals": self.signals,
+            "models": [
+                {
+                    "features": each.features.portable(exclude={"device"}),
+                    "model": each.config.plain(),
+                    "needs": each.needs,
+                }
+                for each in self.models
+            ],
+        }
+        settings["sha256"] = checksum(settings, weights)
+        with atomic_path(folder / SETTINGS) as settings_draft, atomic_path(folder / WEIGHTS) as weights_draft:
+            weights_draft.write_bytes(weights)
+            settings_draft.write_text(json.dumps(settings, indent=1) + "\n", "utf-8")
+
+
+def checksum(settings: Any, weights: bytes = b"") -> str:
+    return sha256(json.dumps(settings, sort_keys=True).encode() + weights).hexdigest()
+
+
+def load(run: str | PathLike[str]) -> Predictor:
+    """The model in a run's folder. A field of your own must be registered first."""
+    if not isinstance(run, str | PathLike):
+        raise InputError(f"Give a run, or the folder that it wrote, and not a {type(run).__name__}.")
+    folder = Path(run)
+    if not (folder / SETTINGS).is_file():
+        raise InputError(f"{folder} has no {SETTINGS}. Give the folder that `dymag-ode run` wrote.")
+    try:
+        settings = json.loads((folder / SETTINGS).read_bytes())
+        if settings["format"] not in (1, FORMAT):
+            raise InputError(
+                f"{folder} is in format {settings['format']}, and this release reads up to {FORMAT}. Upgrade dymag-ode."
+            )
+        weights = (folder / WEIGHTS).read_bytes()
+        if settings.pop("sha256") != checksum(settings, weights):
+            raise InputError(f"{SETTINGS} or {WEIGHTS} in {folder} is damaged, or was edited. Copy the folder again.")
+        level, target = settings["level"], Target(**settings["target"])
+        defaults: dict[str, Any] = FEATURE_DEFAULTS if settings["format"] == 1 else {}
+        with Seeded(0):  # the first weights, which are replaced, are not drawn from the caller's generator
+            models = [
+                make_model(FeatureConfig(**defaults | each["features"]), ModelSettings(**each["model"]), target, level)
+                for each in settings["models"]
+            ]
+        for model, each in zip(models, settings["models"], strict=True):
+            model.needs = tuple(each["needs"])
+        nn.ModuleList(models).load_state_dict(safetensors.torch.load(weights))
+        return Predictor(level, target, models, ReadOptions(**settings["reading"]), tuple(settings["signals"]))
+    except DymagError:
+        raise
+    except (OSError, ValueError, LookupError, TypeError, RuntimeError) as error:
+        raise InputError(
+            f"The model in {folder} cannot be read ({error!r:.300}). Copy it, or run it, again."
+        ) from error

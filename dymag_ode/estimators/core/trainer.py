@@ -1,0 +1,137 @@
+"""Training one network with Lightning, at the least overhead: a run trains ten, and a study hundreds."""
+
+import math
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
+
+import numpy as np
+import torch
+from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.callbacks import LambdaCallback
+from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.utilities.exceptions import SIGTERMException
+from torch import Tensor, nn
+
+from dymag_ode.datasets.target import Task
+from dymag_ode.errors import SolverError
+from dymag_ode.estimators.core.estimator import Model, TrainingData
+from dymag_ode.estimators.core.lightning import DymagModule
+from dymag_ode.process import quiet
+from dymag_ode.seeds import GLOBAL_GENERATOR, Seeded
+
+Watch = Callable[[int, Tensor], None]
+"""Called every `WATCH_EVERY` epochs with their count and the best validation outputs so far. It may raise."""
+WATCH_EVERY = 10
+VISITS = 8
+
+
+class _Batches:
+    """Shuffled `(rows, targets)`, without a `DataLoader`'s cost for each item.
+
+    Where a row costs a pass over its whole graph, `owners` names each row's graph. Rows of one graph then stay
+    together, and no graph is visited more than a few times.
+    """
+
+    def __init__(self, lesson: TrainingData, owners: np.ndarray | None) -> None:
+        self.rows, self.targets = torch.from_numpy(lesson.split.train), lesson.targets
+        self.count = math.ceil(len(self.rows) / lesson.how.batch_size)
+        self.permutation = partial(torch.randperm, generator=lesson.random.generator())
+        self.owners = None if owners is None else torch.from_numpy(owners)
+        if self.owners is not None:
+            self.count = min(self.count, max(len(self.owners[self.rows].unique()), VISITS))
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        shuffled = self.rows[self.permutation(len(self.rows))]
+        if self.owners is not None:
+            turns = self.permutation(int(self.owners.max()) + 1)
+            shuffled = shuffled[turns[self.owners[shuffled]].argsort(stable=True)]
+        for rows in shuffled.tensor_split(self.count):
+            yield rows, self.targets[rows]
+
+
+def _squared_error(outputs: Tensor, targets: Tensor, task: Task) -> float:
+    """Of values, or of probabilities. Cross-entropy would stop at the first few confident mistakes, far too early."""
+    if task == "classification":
+        outputs, targets = outputs.softmax(1), (targets == torch.arange(outputs.shape[1]).to(targets)).to(outputs)
+    errors = (outputs.sigmoid() if task == "multilabel" else outputs) - targets
+    return errors[~targets.isnan()].square().mean().item()
+
+
+class _KeepBest(Callback):
+    """Early stopping that keeps the best weights in memory. One forward pass replaces Lightning's validation loop."""
+
+    def __init__(self, model: nn.Module, rows: Tensor, targets: Tensor, patience: int, watch: Watch) -> None:
+        self.model, self.rows, self.targets, self.patience = model, rows, targets, patience
+        self.watch, self.outputs, self.loss, self.epoch = watch, targets, math.inf, 0
+        self.weights: dict[str, Tensor] = {}
+
+    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        assert isinstance(module, DymagModule)
+        with torch.no_grad():
+            outputs = module.eval()(self.rows.to(module.device))
+            loss = _squared_error(outputs, self.targets.to(module.device), module.train().task)
+        if loss < self.loss:
+            self.outputs, self.loss, self.epoch = outputs.cpu(), loss, trainer.current_epoch
+            self.weights = {name: value.clone() for name, value in self.model.state_dict().items()}
+        if self.weights and (trainer.current_epoch + 1) % WATCH_EVERY == 0:
+            self.watch(trainer.current_epoch + 1, self.outputs)
+        trainer.should_stop = trainer.current_epoch - self.epoch >= self.patience
+
+
+class _SeededNetwork(nn.Module):
+    """Only the forward pass draws, so the rest of a step is spared the cost of `Seeded`."""
+
+    def __init__(self, network: nn.Module, random: Seeded) -> None:
+        super().__init__()
+        self.network, self.random = network, random
+
+    def forward(self, rows: Tensor) -> Tensor:
+        with self.random:
+            return self.network(rows)
+
+
+def with_seeded_dropout(head: nn.Module, random: Seeded) -> nn.Module:
+    """An MLP's own layers, of which only those that draw pay for `Seeded`."""
+    layers = head.children()
+    return nn.Sequential(*(_SeededNetwork(each, random) if isinstance(each, nn.Dropout) else each for each in layers))
+
+
+def fit(model: Model, network: nn.Module, lesson: TrainingData, owners: np.ndarray | None = None) -> None:
+    """Train `network`, from row numbers to outputs, and leave `model`, which owns its weights, at its best epoch."""
+    how, targets, task = lesson.how, lesson.targets, model.target.task
+    train, validation = torch.from_numpy(lesson.split.train), torch.from_numpy(lesson.split.validation)
+    if not any(isinstance(part, _SeededNetwork) for part in network.modules()):  # any part may draw
+        network = _SeededNetwork(network, lesson.random)
+    module = DymagModule(network, task, how.learning_rate, how.dynamics_learning_rate, how.weight_decay)
+    with torch.no_grad(), lesson.random:
+        module.eval()(train[:1])  # gives the lazy layers their shapes
+    best, device = _KeepBest(model, validation, targets[validation], how.patience, lesson.watch), how.torch_device()
+    with quiet("pytorch_lightning"), quiet("lightning_fabric"), ExitStack() as starting:
+        starting.enter_context(GLOBAL_GENERATOR)  # Lightning saves and restores it before the first epoch
+        trainer = Trainer(
+            accelerator=device.type,
+            devices=[device.index] if device.type == "cuda" and device.index is not None else 1,
+            max_epochs=how.epochs,
+            callbacks=[best, LambdaCallback(on_train_start=lambda *_: starting.close())],
+            barebones=True,
+            plugins=[LightningEnvironment()],  # inside a SLURM or MPI job, this is still one process's own model
+        )
+        interrupt = signal.getsignal(signal.SIGINT)
+        try:
+            trainer.fit(module.train(), _Batches(lesson, owners))
+        except SIGTERMException:  # Lightning would exit with the status of success
+            raise SystemExit(128 + signal.SIGTERM) from None
+        except SystemExit as error:
+            # It turns Ctrl-C into an exit, which ends a notebook's kernel, and ignores the next.
+            if threading.current_thread() is threading.main_thread():  # no other may set a handler
+                signal.signal(signal.SIGINT, interrupt)
+            raise error.__context__ if isinstance(error.__context__, KeyboardInterrupt) else error from None
+    if not best.weights:
+        raise SolverError("Training diverged: the validation loss was never finite. Lower training.learning_rate.")
+    model.load_state_dict(best.weights)

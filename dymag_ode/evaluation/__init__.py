@@ -1,0 +1,1 @@
+"""Folds, runs, their folders, and explanations."""

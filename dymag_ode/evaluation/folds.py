@@ -1,0 +1,150 @@
+"""From a config to its splits, and from one split to a scored model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from dymag_ode.config.sections import Config
+from dymag_ode.datasets.dataset import Dataset, Split
+from dymag_ode.datasets.splits import graph_folds, hold_out, scaffold_folds, stratified_folds, usable
+from dymag_ode.errors import InputError
+from dymag_ode.estimators.core.cost import Cost, measured
+from dymag_ode.estimators.core.estimator import Model, TrainingData
+from dymag_ode.estimators.core.graph_store import GraphStore
+from dymag_ode.estimators.core.registry import make_model
+from dymag_ode.integrate.modes import plain_modes
+from dymag_ode.metrics.core.scoring import METRICS, metric_for, needs_pooling, scorable, score, trivial_estimates
+from dymag_ode.seeds import Seeded
+
+
+def outer_splits(config: Config, dataset: Dataset) -> list[Split]:
+    how, labelled = config.training, dataset.labelled
+    if how.split == "given":
+        return [usable(dataset, split, how.validation, how.seed) for split in dataset.given[: how.folds]]
+    if how.split == "scaffold":
+        return scaffold_folds(dataset, labelled, how.folds, how.seed)
+    if how.split == "graphs":
+        return graph_folds(dataset, labelled, how.folds, how.validation, how.seed, how.holdout)
+    if how.folds > 1:
+        return stratified_folds(dataset, labelled, how.folds, how.validation, how.seed)
+    seen, test = hold_out(dataset, labelled, how.holdout, how.seed)
+    return [Split(*hold_out(dataset, seen, how.validation, how.seed), test)]
+
+
+def inner_splits(config: Config, dataset: Dataset, outer: Split) -> list[Split]:
+    """The splits that score a trial. None of them holds a test row of `outer`."""
+    how = config.training
+    is_enough = how.split != "stratified" and is_scorable(config, dataset, outer.validation)
+    splits = _inner_splits(config, dataset, outer, how.inner_folds or (1 if is_enough else 3))
+    require_score(config, dataset, splits, "score a trial", "training.inner_folds")
+    return splits
+
+
+def _inner_splits(config: Config, dataset: Dataset, outer: Split, folds: int) -> list[Split]:
+    how = config.training
+    if folds == 1:
+        # A network that was stopped by the rows that score it would seem better than trees, which are not.
+        return [Split(*hold_out(dataset, outer.train, how.validation, how.seed), outer.validation)]
+    if how.split == "scaffold":
+        return scaffold_folds(dataset, np.sort(outer.seen), max(folds, 3), how.seed)[:folds]
+    if how.split == "graphs":
+        return graph_folds(dataset, np.sort(outer.seen), folds, how.validation, how.seed, how.holdout)
+    return stratified_folds(dataset, np.sort(outer.seen), folds, how.validation, how.seed)
+
+
+def _metric(config: Config, dataset: Dataset) -> str:
+    return metric_for(dataset.target, config.training.metric)
+
+
+def is_scorable(config: Config, dataset: Dataset, rows: np.ndarray) -> bool:
+    return len(scorable(_metric(config, dataset), dataset.target, dataset.values[rows])) > 0
+
+
+def require_score(config: Config, dataset: Dataset, splits: Sequence[Split], use: str, setting: str) -> None:
+    """Refuse, before anything is trained, test rows that have no score even together."""
+    if not is_scorable(config, dataset, rows := np.concatenate([split.test for split in splits])):
+        raise InputError(
+            f"{METRICS[_metric(config, dataset)].label} is undefined on the {len(rows):,} rows that {use}, whose "
+            f"targets are all the same. Use another training.metric{f', or more {setting}' * (len(splits) == 1)}."
+        )
+
+
+def scored(config: Config, dataset: Dataset, rows: np.ndarray, estimates: np.ndarray) -> float | None:
+    return score(_metric(config, dataset), dataset.target, dataset.values[rows], estimates)
+
+
+def is_pooled(config: Config, dataset: Dataset, splits: Sequence[Split]) -> bool:
+    """Whether the splits' test rows are scored together, because one alone lacks a class or has a single value."""
+    return needs_pooling(_metric(config, dataset), dataset.target, [dataset.values[split.test] for split in splits])
+
+
+def overall_score(
+    config: Config, dataset: Dataset, splits: Sequence[Split], estimates: Sequence[np.ndarray], pooled: bool
+) -> float | None:
+    """The mean of the splits' scores or, if they are pooled, the score of all their test rows."""
+    tests = [split.test for split in splits]
+    if pooled:
+        return scored(config, dataset, np.concatenate(tests), np.concatenate(estimates))
+    scores: list[Any] = [scored(config, dataset, *each) for each in zip(tests, estimates, strict=True)]
+    return None if None in scores else float(np.mean(scores))
+
+
+def baseline(config: Config, dataset: Dataset, splits: Sequence[Split]) -> float | None:
+    """The score of the commonest class, or the mean, of the rows that each model may see."""
+    guesses = [trivial_estimates(dataset.target, dataset.values[split.seen]) for split in splits]
+    if _metric(config, dataset) == "roc_auc":
+        # A class is rarest in training where it is tested, so pooled frequencies would rank it below chance.
+        guesses = guesses[:1] * len(splits)
+    estimates = [np.tile(guess, (len(split.test), 1)) for guess, split in zip(guesses, splits, strict=True)]
+    return overall_score(config, dataset, splits, estimates, is_pooled(config, dataset, splits))
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A model with its estimates for the test rows. `seconds` leaves out the solves, which are in `cost`."""
+
+    config: Config
+    signals: tuple[str, ...]
+    split: Split
+    model: Model
+    estimates: np.ndarray
+    score: float | None  # None where the test rows alone have none
+    cost: Cost
+    seconds: float
+    validation: float | None = None  # the score by which configs can be compared without the test rows
+    chosen: dict[str, Any] | None = None  # by a search
+
+
+@plain_modes()
+def train_fold(
+    config: Config,
+    dataset: Dataset,
+    items: GraphStore,
+    split: Split,
+    number: int,
+    watch: Callable[[int, float], None] | None = None,
+) -> Fold:
+    """The test rows play no part until the model is finished. `watch` gets an epoch and its validation score."""
+
+    def scoring(epoch: int, outputs: torch.Tensor) -> None:
+        if watch and (value := scored(config, dataset, split.validation, model.read(outputs))) is not None:
+            watch(epoch, value)
+
+    random = Seeded(int(np.random.SeedSequence([config.training.seed, number]).generate_state(1)[0]))
+    with torch.enable_grad():
+        with random:
+            model = make_model(config.features, config.model, dataset.target, dataset.level)
+        targets = model.scale_target(dataset.values, split.train)
+        model.start(items, split.train)
+        with measured() as fitting:
+            model.learn(TrainingData(items, targets, split, config.training, scoring, random))
+    estimates = model.estimates(items, split.test)
+    model.note_needs(items)
+    cost = model.cost(items, fitting)
+    seconds = 0 if cost is fitting else fitting.seconds
+    return Fold(
+        config, dataset.signals, split, model, estimates, scored(config, dataset, split.test, estimates), cost, seconds
+    )

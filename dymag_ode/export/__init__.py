@@ -1,0 +1,1 @@
+"""Features and predictions for other tools: as files, and for scikit-learn."""

@@ -1,1 +1,0 @@
-"""The encoder and the heads that learn from features."""

@@ -1,0 +1,58 @@
+"""Message passing: PyG's GCN, GAT and GIN, and GRAND as a field. Each maps node inputs to what a head reads."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.nn import GAT, GCN, GIN
+
+from dymag_ode.dynamics.fields.grand import Grand
+from dymag_ode.dynamics.fields.grand_pp import GrandPP
+from dymag_ode.estimators.core.settings import ModelSettings
+from dymag_ode.graph.attributes import Attributes
+from dymag_ode.graph.graph import Graph
+from dymag_ode.integrate.solve import solve
+from dymag_ode.integrate.solver import Solver
+
+
+class States(NamedTuple):
+    node: Tensor
+    arc: Tensor | None = None
+    whole: Tensor | None = None  # a row for each graph
+
+
+class Convolutions(nn.Module):
+    """With batch normalisation. The head sees the input and every layer, so depth costs nothing that it knew."""
+
+    def __init__(self, config: ModelSettings) -> None:
+        super().__init__()
+        settings: dict[str, Any] = {"norm": "batch_norm", "norm_kwargs": {"allow_single_element": True}, "jk": "cat"}
+        if config.name == "gat":
+            settings["heads"] = next(heads for heads in (4, 2, 1) if config.width % heads == 0)
+        self.embed = nn.LazyLinear(config.width)
+        kind = {"gcn": GCN, "gat": GAT, "gin": GIN}[config.name]
+        self.layers = kind(config.width, config.width, config.depth, dropout=config.dropout, **settings)
+
+    def forward(self, x: Tensor, graph: Graph) -> States:
+        x = self.embed(x)
+        weight = None if graph.weights is None else graph.weight[:, 0].abs()  # only GCN reads it
+        return States(torch.cat([x, self.layers(x, torch.stack([graph.src, graph.dst]), weight)], 1))
+
+
+class Diffusion(nn.Module):
+    """GRAND-l or GRAND++ up to t = `depth`. The head sees the start and a snapshot at each unit of time.
+
+    Training fits the discrete steps themselves, so there is no cross-check.
+    """
+
+    def __init__(self, config: ModelSettings) -> None:
+        super().__init__()
+        self.embed = nn.Sequential(nn.LazyLinear(config.width), nn.LeakyReLU(), nn.Dropout(config.dropout))
+        self.field = (Grand if config.name == "grand" else GrandPP)(config.width, heads=2, width=4, attend="x")
+        self.options = {"times": config.depth, "solver": Solver(method="midpoint", step_size=1), "check": None}
+
+    def forward(self, x: Tensor, graph: Graph) -> States:
+        x = self.embed(x)
+        graph = replace(graph, node=Attributes({"x": x}.__getitem__))
+        return States(torch.cat([x, *solve(graph, self.field, x, **self.options).u], 1))

@@ -1,0 +1,1 @@
+"""Figures of dynamics, features and explanations."""

@@ -1,1 +1,0 @@
-"""Configs, training, evaluation, studies and saved runs."""
