@@ -4,6 +4,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from dymag_ode.dynamics.registry import FIELDS
 from dymag_ode.kernels import simd
 
 settings.register_profile(
@@ -38,3 +39,10 @@ def _private_cache(tmp_path_factory):
 @pytest.fixture
 def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def own_registries(monkeypatch):
+    """Forget the fields and models that a test registers."""
+    for registry in (FIELDS,):
+        monkeypatch.setattr(registry, "items", {name: registry[name] for name in (*registry.built_in, *registry.items)})

@@ -24,7 +24,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "page", scope := ModuleType("page"))
     shutil.copytree(ROOT / "configs", "configs")
-    before = set(registry._FIELDS) | set(registry.BUILT_IN)
+    before = set(registry.FIELDS.items) | set(registry.FIELDS.built_in)
     try:
         for language, title, text in FENCE.findall(page.read_text()):
             if title:
@@ -35,8 +35,8 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
                 for line in text.replace("\\\n", "").splitlines():
                     run_line(shlex.split(line, comments=True))
     finally:
-        for name in set(registry._FIELDS) - before:
-            del registry._FIELDS[name]
+        for name in set(registry.FIELDS.items) - before:
+            del registry.FIELDS.items[name]
 
 
 def run_line(words):

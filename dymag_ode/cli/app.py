@@ -52,7 +52,7 @@ def command_scope(plugins: Sequence[Path] | None = None) -> Iterator[None]:
             if "PYTHONWARNINGS" not in os.environ:
                 warnings.simplefilter("ignore")
             for path in plugins or ():
-                from dymag_ode.dynamics.registry import load_plugin
+                from dymag_ode.registry import load_plugin
 
                 load_plugin(path)
             yield

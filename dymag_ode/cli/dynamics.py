@@ -10,11 +10,11 @@ from dymag_ode.errors import DymagError
 def dynamics_command(plugins: Plugins = None) -> None:
     """List the fields, with the settings that a config may give them."""
     with command_scope(plugins):
-        from dymag_ode.dynamics.registry import field_class, field_names, field_settings
+        from dymag_ode.dynamics.registry import FIELDS, field_settings
 
-        for name in field_names():
+        for name in FIELDS.names():
             try:
-                cls = field_class(name)
+                cls = FIELDS[name]
             except DymagError as error:  # one broken package must not hide the other fields
                 console.print(f"{name}\n    {error}", soft_wrap=True)
                 continue

@@ -72,7 +72,7 @@ MODULE_INTERNALS = frozenset(vars(nn.Module()))
 
 def is_built_in(field: ODEFunc) -> bool:
     """Whether the field is one of ours, which the tests probe and which depends on its attributes alone."""
-    return type(field).__module__.startswith("dymag_ode.dynamics.") and type(field) is not ODEFunc
+    return type(field).__module__.startswith("dymag_ode.dynamics.fields.")
 
 
 def layer_size(name: str, value: Any, most: int) -> int:

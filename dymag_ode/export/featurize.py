@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from dymag_ode import __version__
-from dymag_ode.dynamics.registry import code_digest
 from dymag_ode.errors import LimitError
 from dymag_ode.export import jobs as blocks
 from dymag_ode.export.chaos import failure_report
@@ -23,6 +22,7 @@ from dymag_ode.io.keys import key_names, written_keys
 from dymag_ode.io.read import Reader
 from dymag_ode.io.writers import Records, check_output, write_rows
 from dymag_ode.progress import Progress, silent
+from dymag_ode.registry import code_digest
 
 MAX_COLUMNS = 5_000_000
 STEPS = 1000  # of the progress bar

@@ -9,9 +9,10 @@ import torch
 from pydantic import ConfigDict, Field, RootModel, field_validator, model_validator
 
 from dymag_ode.dynamics.base import ODEFunc
-from dymag_ode.dynamics.registry import BUILT_IN, code_digest, field_class, field_settings, make_field
+from dymag_ode.dynamics.registry import FIELDS, field_settings, make_field
 from dymag_ode.features.options import FeatureOptions, SourceKind
 from dymag_ode.graph.options import READING, GraphOptions
+from dymag_ode.registry import code_digest
 from dymag_ode.seeds import Seeded, globally_seeded
 from dymag_ode.settings import Settings
 
@@ -57,7 +58,7 @@ class DynamicsConfig(Settings):
 
     def build(self) -> ODEFunc:
         """The field. One that draws random weights draws the same ones each time."""
-        with Seeded(0) if self.name in BUILT_IN else globally_seeded(0):
+        with Seeded(0) if self.name in FIELDS.built_in else globally_seeded(0):
             return make_field(self.name, **(self.model_extra or {}))
 
 
@@ -114,11 +115,11 @@ class FeatureConfig(FeatureOptions):
         return self.dynamics.root if isinstance(self.dynamics, SeveralDynamics) else (self.dynamics,)
 
     def plug_ins(self) -> list[str]:
-        return [each.name for each in self.fields() if each.name not in BUILT_IN]
+        return [each.name for each in self.fields() if each.name not in FIELDS.built_in]
 
     def code(self) -> dict[str, str]:
         """A digest of each plug-in's code. A change to it makes stored results stale."""
-        return {name: code_digest(field_class(name)) for name in self.plug_ins()}
+        return {name: code_digest(FIELDS[name]) for name in self.plug_ins()}
 
     def key(self) -> str:
         """Equal for two configs that ask for the same features."""

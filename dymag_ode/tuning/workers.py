@@ -50,7 +50,7 @@ def workers(count: int, job: Callable[[], None]) -> Iterator[None]:
     for name, module in list(sys.modules.items()):
         if name.startswith("dymag_plugin_"):  # a --plugin file cannot be imported by name
             cloudpickle.register_pickle_by_value(module)
-    message = pickle.dumps((sys.path, cloudpickle.dumps((_serve, job, registry.plug_ins(), share))))
+    message = pickle.dumps((sys.path, cloudpickle.dumps((_serve, job, registry.FIELDS.plug_ins(), share))))
     quiet = [] if "PYTHONWARNINGS" in os.environ else ["-W", "ignore"]
     with torch_threads(share), ExitStack() as stack:
         for _ in range(count):

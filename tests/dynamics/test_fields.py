@@ -10,7 +10,7 @@ import torch
 from torchdiffeq import odeint, odeint_adjoint
 
 import dymag_ode as dm
-from dymag_ode.dynamics.registry import BUILT_IN, field_class
+from dymag_ode.dynamics.registry import FIELDS
 from tests import references as ref
 
 A = ref.random_adjacency(10, 0.25, 3, weighted=True)
@@ -72,9 +72,9 @@ def test_grand_diffuses_along_its_attention(attend):
     np.testing.assert_allclose(u.detach(), ref.integrated(rhs, U0, TIMES), atol=1e-4)
 
 
-@pytest.mark.parametrize("name", [name for name in BUILT_IN if not field_class(name).mixes_columns])
+@pytest.mark.parametrize("name", [name for name in FIELDS.built_in if not FIELDS[name].mixes_columns])
 def test_built_in_fields_pass_the_probes_that_they_are_spared(name):
-    outsider = type("Outsider", (field_class(name),), {})()
+    outsider = type("Outsider", (FIELDS[name],), {})()
     signal = torch.ones(20, requires_grad=True)
     ours, theirs = (dm.node_features([DATA, DATA], field, times=1, signal=signal) for field in (name, outsider))
     torch.testing.assert_close(ours, theirs)

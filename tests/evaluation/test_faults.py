@@ -52,7 +52,7 @@ def test_a_full_disk_is_one_message_and_keeps_the_folds(monkeypatch):
 
 
 def test_a_study_refuses_a_changed_plug_in_another_studys_folder_and_a_damaged_database(monkeypatch):
-    monkeypatch.setattr(registry, "_FIELDS", dict(registry._FIELDS))
+    monkeypatch.setattr(registry.FIELDS, "items", dict(registry.FIELDS.items))
     source = "import dymag_ode as dm\n@dm.register('edited')\nclass F(dm.ODEFunc):\n  def rhs(self, t, u, g): return -u"
     Path("f.py").write_text(source)
     Path("c.yaml").write_text(json.dumps(tiny_study(features={"dynamics": "edited"})))

@@ -184,7 +184,7 @@ def test_a_target_that_was_changed_after_reading_is_taken_or_refused():
 
 @pytest.mark.parametrize(("factor", "reads_x"), [('g.node["x"][:, :1]', True), ("1", False)])
 def test_columns_go_by_name_for_a_plug_in_that_reads_them(factor, reads_x, monkeypatch):
-    monkeypatch.setattr(registry, "_FIELDS", dict(registry._FIELDS))
+    monkeypatch.setattr(registry.FIELDS, "items", dict(registry.FIELDS.items))
     field = f"@dm.register('aged')\nclass F(dm.ODEFunc):\n  def rhs(self, t, u, g): return -u * {factor}"
     Path("f.py").write_text(f"import dymag_ode as dm\n{field}")
     people("a.csv")

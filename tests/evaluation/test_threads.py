@@ -92,7 +92,7 @@ def test_a_plug_in_draws_the_same_weights_however_it_draws_them(seed, monkeypatc
                 torch.manual_seed(seed)
             self.draws = torch.cat([torch.rand(2), torch.randn_like(torch.empty(2))])
 
-    monkeypatch.setitem(registry._FIELDS, "drawn", Drawn)
+    monkeypatch.setitem(registry.FIELDS.items, "drawn", Drawn)
     random, state = torch.Generator().manual_seed(seed or 0), torch.get_rng_state()
     expected = torch.cat([torch.rand(2, generator=random), torch.randn(2, generator=random)])
     with Seeded(1):  # as while a model is made

@@ -15,8 +15,8 @@ import dymag_ode as dm
 from dymag_ode.config.loader import Loader
 from dymag_ode.config.overrides import format_yaml, parse_yaml
 from dymag_ode.config.sections import Config
-from dymag_ode.dynamics.registry import load_plugin
 from dymag_ode.features.api import level_features
+from dymag_ode.registry import load_plugin
 from dymag_ode.tuning import trials as trials_module
 from dymag_ode.tuning.report import pareto_front
 from tests.helpers import rings_and_stars, tiny_study

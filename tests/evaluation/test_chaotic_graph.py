@@ -24,7 +24,7 @@ class Unstable(dm.ODEFunc):
 
 @pytest.mark.parametrize("learn", [(), "times"])
 def test_a_run_stops_at_a_chaotic_graph_and_gives_its_place_in_the_data(learn, tmp_path, monkeypatch):
-    monkeypatch.setitem(dm.dynamics.registry._FIELDS, "unstable", Unstable)
+    monkeypatch.setitem(dm.dynamics.registry.FIELDS.items, "unstable", Unstable)
     graphs = [from_networkx(nx.path_graph(2 + place % 5), y=torch.tensor([place / 2])) for place in range(20)]
     graphs[17] = from_networkx(nx.complete_graph(11), y=torch.tensor([0.5]))
     features = {"dynamics": "unstable", "times": [1, 4], "learn": learn}
