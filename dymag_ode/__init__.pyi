@@ -32,7 +32,7 @@ from .integrate.solve import Solution as Solution
 from .integrate.solve import solve as solve
 from .integrate.solver import Solver as Solver
 from .integrate.stats import record as record
-from .io.read import read_graphs as read_graphs
+from .io.api import read_graphs as read_graphs
 from .nn.encoder import DymagEncoder as DymagEncoder
 from .tuning.study import tune as tune
 

@@ -16,7 +16,7 @@ from dymag_ode.features import encodings
 from dymag_ode.graph import memory
 from dymag_ode.graph.convert import as_graph
 from dymag_ode.graph.options import GraphOptions
-from dymag_ode.io.writers import Records, write_rows
+from dymag_ode.io.output.writers import Records, write_rows
 from dymag_ode.nn.mlp import mlp
 
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from dymag_ode.features.config import FeatureConfig
     from dymag_ode.features.options import Level
     from dymag_ode.io.options import ReadOptions
-    from dymag_ode.io.read import Reader
+    from dymag_ode.io.reader import Reader
 
 GraphFile = Annotated[
     Path,
@@ -91,7 +91,7 @@ class Request:
     features: "FeatureConfig"
 
     def open(self, path: Path, labelled: bool = False) -> "Reader":
-        from dymag_ode.io.read import Reader
+        from dymag_ode.io.reader import Reader
 
         return Reader(path, self.reading, self.features.reading(), labelled)
 

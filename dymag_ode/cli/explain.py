@@ -39,8 +39,8 @@ def explain_command(
 
         from dymag_ode.evaluation.explain import explain
         from dymag_ode.graph.convert import as_graph
-        from dymag_ode.io.source import node_ids
-        from dymag_ode.io.writers import check_output
+        from dymag_ode.io.contents import node_ids
+        from dymag_ode.io.output.writers import check_output
         from dymag_ode.plotting.figures import ENDINGS, save
         from dymag_ode.plotting.plots import Plots
 

@@ -38,8 +38,8 @@ def featurize(
     """Write the features of a file's graphs. A command that was stopped resumes when it is run again."""
     with arguments.reading_scope(plugins):
         from dymag_ode.export.featurize import write_features
-        from dymag_ode.io.keys import is_one_graph
-        from dymag_ode.io.writers import check_output
+        from dymag_ode.io.output.keys import is_one_graph
+        from dymag_ode.io.output.writers import check_output
 
         check_output(output)
         flags = {"times": times, "hops": hops, "moments": moments, "signal": signal, "weight": weight, "nodes": nodes}

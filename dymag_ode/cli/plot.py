@@ -41,7 +41,7 @@ def plot(
     """Draw dynamics spreading from a node, their energy, a PCA of the features, or the largest Lyapunov exponent."""
     with arguments.reading_scope(plugins):
         from dymag_ode.features.names import distinct_names
-        from dymag_ode.io.writers import check_output
+        from dymag_ode.io.output.writers import check_output
         from dymag_ode.plotting.figures import ENDINGS, save
         from dymag_ode.plotting.plots import Plots
 

@@ -17,7 +17,7 @@ def predict(
     """Apply a saved model to the graphs of a file, in the target's own units or class names."""
     with arguments.reading_scope(plugins):
         from dymag_ode.export.predictions import write_predictions
-        from dymag_ode.io.writers import check_output
+        from dymag_ode.io.output.writers import check_output
 
         check_output(output)
         model, reader = arguments.open_for_run(run, file, overrides, nodes)

@@ -6,9 +6,9 @@ from typing import Any
 from dymag_ode.config.sections import Config
 from dymag_ode.datasets.own import may_be_classes
 from dymag_ode.datasets.target import guess_task
-from dymag_ode.io import joins
-from dymag_ode.io.read import Reader
-from dymag_ode.io.table import Table, id_columns, plain
+from dymag_ode.io.reader import Reader
+from dymag_ode.io.tables import joins
+from dymag_ode.io.tables.table import Table, id_columns, plain
 
 _TARGET_NAMES = {"target", "label", "class", "y"}
 _MAX_CLASSES = 50
@@ -25,7 +25,7 @@ def _line(key: str, value: Any, comment: str) -> str:
 
 
 def _tables(reader: Reader) -> list[Table]:
-    source, options = reader.source, reader.options
+    source, options = reader.contents, reader.options
     tables = [*filter(None, [source.graph_table]), *(source.node_tables or ())[:1]]
     if options.graphs:
         tables.append(joins.graph_table(reader.ids, options.graphs, options, []))
@@ -86,7 +86,7 @@ def starter_config(config: Config) -> tuple[str, str]:
         lines.append("  # edge_target: COLUMN             # or a column of the edge list")
 
     molecules, features, model, training = (
-        reader.source.kind == "molecule",
+        reader.contents.kind == "molecule",
         config.features,
         config.model,
         config.training,

@@ -12,7 +12,7 @@ import pandas as pd
 import torch
 from torch_geometric.data import Data
 
-from dymag_ode.io.atoms import rdkit, without_rdkit_log
+from dymag_ode.io.molecules.atoms import rdkit, without_rdkit_log
 
 _ROUNDS = 4  # of hashing neighbours; more would spare RDKit few molecules
 

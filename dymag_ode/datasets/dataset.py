@@ -16,7 +16,7 @@ from dymag_ode.errors import InputError
 from dymag_ode.features.options import Level
 from dymag_ode.graph.inputs import is_matrix, read_arcs
 from dymag_ode.graph.options import GraphOptions
-from dymag_ode.io.source import node_ids
+from dymag_ode.io.contents import node_ids
 
 
 class Split(NamedTuple):

@@ -17,8 +17,8 @@ from dymag_ode.features.sources import edge_ends, edge_rows
 from dymag_ode.graph.convert import as_graph, given_arcs
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.options import GraphOptions
-from dymag_ode.io.edges import IGNORED, WEIGHT_COLUMN
-from dymag_ode.io.table import plain
+from dymag_ode.io.networks.edge_columns import IGNORED, WEIGHT_COLUMN
+from dymag_ode.io.tables.table import plain
 
 
 def with_computed_target(dataset: Dataset, name: str, options: GraphOptions, task: Task | None) -> Dataset:

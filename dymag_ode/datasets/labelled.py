@@ -14,8 +14,8 @@ from dymag_ode.datasets.target import Task, encode_target, guess_task
 from dymag_ode.errors import InputError
 from dymag_ode.graph.inputs import headings
 from dymag_ode.io.columns import column_names, place_names, with_columns
-from dymag_ode.io.labels import main_spellings
-from dymag_ode.io.leaks import target_copies
+from dymag_ode.io.tables.labels import main_spellings
+from dymag_ode.io.tables.leaks import target_copies
 
 
 def labelled_graphs(

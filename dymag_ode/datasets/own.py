@@ -12,9 +12,9 @@ from dymag_ode.datasets.splits import given_splits
 from dymag_ode.datasets.target import Task, encode_target
 from dymag_ode.errors import InputError, SettingError
 from dymag_ode.graph.options import GraphOptions
-from dymag_ode.io.leaks import FEW_VALUES
 from dymag_ode.io.options import ReadOptions
-from dymag_ode.io.read import Reader, failures
+from dymag_ode.io.reader import Reader, failures
+from dymag_ode.io.tables.leaks import FEW_VALUES
 
 
 def may_be_classes(values: np.ndarray) -> bool:

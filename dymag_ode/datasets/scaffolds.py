@@ -7,7 +7,7 @@ import numpy as np
 from torch_geometric.data import Data
 
 from dymag_ode.errors import InputError, SettingError, import_extra
-from dymag_ode.io.atoms import rdkit, without_rdkit_log
+from dymag_ode.io.molecules.atoms import rdkit, without_rdkit_log
 
 
 def scaffolds(graphs: Sequence[Data]) -> list[str | None]:

@@ -22,7 +22,7 @@ from dymag_ode.evaluation.finished_folds import FOLDER
 from dymag_ode.evaluation.folds import Fold
 from dymag_ode.evaluation.prediction_plot import plot_predictions
 from dymag_ode.files import METRICS, RUN_FILES, clear_folder, locked_folder
-from dymag_ode.io.frames import write_csv
+from dymag_ode.io.output.frames import write_csv
 
 _KEPT = f"{FOLDER}/*/*/fold.json"
 _DRAFT = ".draft-"

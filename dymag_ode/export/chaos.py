@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from dymag_ode.integrate.check import collecting_failures
-from dymag_ode.io.read import Reader
+from dymag_ode.io.reader import Reader
 
 _SHOWN = 20
 
@@ -30,7 +30,7 @@ def mark_failed(keys: pa.Table, values: np.ndarray, owners: np.ndarray, reasons:
 def failure_report(reader: Reader, reasons: Mapping[int, str]) -> str:
     """For graphs that are numbered through the whole input."""
     lines = [
-        f"{reader.source.place(number)}, {reader.ids[number]!r:.80}: {reasons[number]}" for number in sorted(reasons)
+        f"{reader.contents.place(number)}, {reader.ids[number]!r:.80}: {reasons[number]}" for number in sorted(reasons)
     ]
     more = [f"and {len(lines) - _SHOWN:,} more."] * (len(lines) > _SHOWN)
     return "\n  ".join([f"{len(lines):,} failed the cross-check, and stay as failed rows:", *lines[:_SHOWN], *more])

@@ -16,7 +16,7 @@ import torch
 from dymag_ode.errors import DymagError, import_extra
 from dymag_ode.export.jobs import Block, Share
 from dymag_ode.export.parts import Part
-from dymag_ode.io.read import Chunk
+from dymag_ode.io.reader import Chunk
 
 RETRIES = 3
 

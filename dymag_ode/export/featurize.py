@@ -18,9 +18,9 @@ from dymag_ode.export.cluster import on_ray
 from dymag_ode.export.jobs import Block, Job
 from dymag_ode.export.parts import Part, Parts, work_folder
 from dymag_ode.features.names import feature_names, signal_names
-from dymag_ode.io.keys import key_names, written_keys
-from dymag_ode.io.read import Reader
-from dymag_ode.io.writers import Records, check_output, write_rows
+from dymag_ode.io.output.keys import key_names, written_keys
+from dymag_ode.io.output.writers import Records, check_output, write_rows
+from dymag_ode.io.reader import Reader
 from dymag_ode.progress import Progress, silent
 from dymag_ode.registry import code_digest
 
@@ -113,7 +113,7 @@ def write_features(
                 else:
                     yield block
 
-        are_files = reader.source.kind == "structure"  # which the workers may not see
+        are_files = reader.contents.kind == "structure"  # which the workers may not see
         for block, part in on_ray(unfinished(), ray, are_files) if ray else map(meter.compute, unfinished()):
             parts.save(block.name, part)
             meter.finish(block)

@@ -21,9 +21,9 @@ from dymag_ode.features.sources import edge_ends
 from dymag_ode.graph.blocks import local_rank
 from dymag_ode.graph.convert import as_graph
 from dymag_ode.graph.graph import Graph
-from dymag_ode.io.keys import row_keys
-from dymag_ode.io.read import Chunk, Reader, facts_of
-from dymag_ode.io.writers import Records
+from dymag_ode.io.output.keys import row_keys
+from dymag_ode.io.output.writers import Records
+from dymag_ode.io.reader import Chunk, Reader, facts_of
 
 BLOCK_VALUES = 2**23  # features in a block
 CHUNK_NODES = 2**18  # the most in a chunk of several graphs
@@ -112,7 +112,7 @@ def block_rows(width: int) -> int:
 def row_counts(reader: Reader, level: Level) -> tuple[np.ndarray, np.ndarray]:
     """Each graph's nodes and rows, or an estimate where that takes parsing or cleaning."""
     if reader.built is None:
-        nodes, edges = (np.full(len(reader.ids), size) for size in _USUAL_SIZE[reader.source.kind])
+        nodes, edges = (np.full(len(reader.ids), size) for size in _USUAL_SIZE[reader.contents.kind])
     else:
         nodes, edges = np.array([(graph.num_nodes, graph.edge_index.shape[1]) for graph in reader.built]).T
     return nodes, {"node": nodes, "edge": edges, "graph": np.ones_like(nodes)}[level]

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from dymag_ode.files import atomic_path, clear_folder, locked_folder
-from dymag_ode.io.writers import Records
+from dymag_ode.io.output.writers import Records
 
 _CHECK = 4  # bytes of a checksum
 

@@ -17,10 +17,10 @@ from dymag_ode.export.parts import work_folder
 from dymag_ode.features.options import Level
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.options import GraphOptions
-from dymag_ode.io.keys import key_names, row_keys, written_keys
 from dymag_ode.io.options import ReadOptions
-from dymag_ode.io.read import Reader, facts_of
-from dymag_ode.io.writers import Records, check_output, write_rows
+from dymag_ode.io.output.keys import key_names, row_keys, written_keys
+from dymag_ode.io.output.writers import Records, check_output, write_rows
+from dymag_ode.io.reader import Reader, facts_of
 from dymag_ode.progress import Progress
 
 _WIDTH = 2**13  # features in a row of a usual model, which sets how many graphs it is given at once

@@ -16,9 +16,9 @@ from dymag_ode.errors import InputError, SettingError
 from dymag_ode.features.api import graph_features, node_features
 from dymag_ode.features.names import feature_names, signal_names
 from dymag_ode.features.options import FeatureOptions
-from dymag_ode.io.atoms import ATOM_COLUMNS, atom_columns, molecule_graphs
 from dymag_ode.io.columns import all_with_columns, column_names, listed
-from dymag_ode.io.read import failures
+from dymag_ode.io.molecules.atoms import ATOM_COLUMNS, atom_columns, molecule_graphs
+from dymag_ode.io.reader import failures
 from dymag_ode.nn.scaling import compress
 
 _DEFAULT = FeatureOptions()

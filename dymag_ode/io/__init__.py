@@ -1,1 +1,1 @@
-"""Reading graphs from files, and writing tables."""
+"""Read graphs from files, and write rows of results to files. `api.py` is the way in."""

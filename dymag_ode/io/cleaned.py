@@ -1,12 +1,12 @@
-"""A reader's graphs as users get them: with the graph conventions applied, and ready to collate."""
+"""Give the graphs that `read_graphs` returns their final arcs, and attributes that PyG can batch."""
 
 import numpy as np
 import torch
 from torch_geometric.data import Data
 
 from dymag_ode.graph.graph import Graph
-from dymag_ode.io.edges import UNNAMED
-from dymag_ode.io.source import floats
+from dymag_ode.io.contents import floats
+from dymag_ode.io.networks.edge_columns import UNNAMED
 
 
 def cleaned(graph: Data, valid: Graph, weight: str | None) -> Data:

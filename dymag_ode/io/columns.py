@@ -1,4 +1,4 @@
-"""The columns of x and y, matched by the names that `read_graphs` gave them."""
+"""Pick the columns of a graph's x or y by name, so that their order in a file does not matter."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import torch
 
 from dymag_ode.errors import InputError
 from dymag_ode.graph.inputs import headings, is_many, present_headings
-from dymag_ode.io.table import alike
+from dymag_ode.io.tables.table import alike
 
 
 def listed(graphs: Any) -> list[Any]:

@@ -1,4 +1,4 @@
-"""What a file's parts mean, where the file does not say."""
+"""The options that say how to read a file, where the file itself does not."""
 
 from encodings import search_function
 from pathlib import Path
@@ -6,9 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
+from dymag_ode.io.registry import FORMATS
 from dymag_ode.settings import Settings
-
-Format = Literal["edges", "sif", "mtx", "graphml", "gml", "graph6", "tu", "smiles", "sdf", "pdb", "mmcif"]
 
 
 def _name(value: Any) -> Any:
@@ -27,7 +26,7 @@ Names = Annotated[tuple[Name, ...], BeforeValidator(_names)]
 class ReadOptions(Settings):
     """The keywords of `read_graphs`. A column is given by its name, in any letter case, or by its number from 1."""
 
-    format: Format | None = Field(default=None, description="The format; None goes by the file's ending and header.")
+    format: str | None = Field(default=None, description="The format; None goes by the file's ending and header.")
     encoding: str = Field(default="utf-8-sig", description="The encoding of text files.")
     separator: str | None = Field(
         default=None, min_length=1, max_length=1, description="What separates columns; a space is any white space."
@@ -47,6 +46,13 @@ class ReadOptions(Settings):
     cutoff: float = Field(default=8.0, gt=0, le=30, description="Residues touch if their Cα are this near, in Å.")
     chains: Names = Field(default=(), description="The chains of a structure to read; by default all.")
     model: int = Field(default=1, gt=0, description="Which model of a structure to read, from 1.")
+
+    @field_validator("format")
+    @classmethod
+    def _known_format(cls, name: str | None) -> str | None:
+        if name is not None and name not in FORMATS:
+            raise FORMATS.unknown(name)
+        return name
 
     @field_validator("encoding")
     @classmethod

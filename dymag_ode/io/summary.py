@@ -1,4 +1,4 @@
-"""What was understood of a file."""
+"""The report that tells the user what was read from a file, and what was changed."""
 
 from collections import Counter
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Opening a file that may be gzipped, within the limits on size."""
+"""Read a text file that may be gzipped, and refuse one that is past the limits on size."""
 
 import gzip
 import io
@@ -13,6 +13,7 @@ from dymag_ode.graph.memory import require_memory
 MAX_BYTES = 4 * 10**9
 MAX_LINE = 100_000_000  # characters
 MAX_NODES = 100_000_000
+MAX_ISOLATED = 2_000_000  # nodes that a file declares, beyond those that its edges could mention
 _PIECE = 2**22
 _PARSED_SIZE = 8  # bytes of memory for each byte of text, at the least
 
@@ -65,11 +66,16 @@ def _check_size(path: Path, size: int) -> None:
     require_memory(_PARSED_SIZE * size, f"Reading {path}", "Split the file.")
 
 
-def check_nodes(count: int, path: Path) -> None:
-    """Refuse a size that a file declares, before anything is built for it."""
-    if count > MAX_NODES:
-        raise LimitError(f"{path} declares {count:,} nodes; the limit is {MAX_NODES:,}. Check its size line.")
-    require_memory(100 * count, f"The {count:,} nodes of {path}", "Check its size line.")
+def check_declared_nodes(nodes: int, mentioned: int, path: Path) -> None:
+    """Refuse a declared size before anything is built: a few bytes can declare more nodes than fit in memory."""
+    if nodes - mentioned > MAX_ISOLATED:
+        raise LimitError(
+            f"{path} declares {nodes:,} nodes, but has edges for {mentioned:,} at most. The limit is "
+            f"{MAX_ISOLATED:,} nodes without an edge. Check the declared size, or save the edges as an edge list."
+        )
+    if nodes > MAX_NODES:
+        raise LimitError(f"{path} declares {nodes:,} nodes; the limit is {MAX_NODES:,}. Check its size line.")
+    require_memory(100 * nodes, f"The {nodes:,} nodes of {path}", "Check its size line.")
 
 
 @contextmanager

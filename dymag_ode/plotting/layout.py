@@ -10,7 +10,7 @@ from torch_geometric.data import Data
 
 from dymag_ode.errors import import_extra
 from dymag_ode.graph.graph import Graph
-from dymag_ode.io.atoms import rdkit
+from dymag_ode.io.molecules.atoms import rdkit
 
 MAX_LAID_OUT = 500  # a layout costs the square of this
 MAX_PLACED = 20_000

@@ -23,10 +23,10 @@ from dymag_ode.graph.graph import Graph
 from dymag_ode.integrate.lyapunov import DURATION, running_exponent
 from dymag_ode.integrate.options import SolveOptions
 from dymag_ode.integrate.solve import solve
-from dymag_ode.io.atoms import rdkit
-from dymag_ode.io.keys import is_one_graph
-from dymag_ode.io.read import Reader, failures
-from dymag_ode.io.source import node_ids
+from dymag_ode.io.contents import node_ids
+from dymag_ode.io.molecules.atoms import rdkit
+from dymag_ode.io.output.keys import is_one_graph
+from dymag_ode.io.reader import Reader, failures
 from dymag_ode.nn.scaling import Standardise, compress
 from dymag_ode.plotting import figures
 from dymag_ode.plotting.effects import effects_figure
@@ -71,7 +71,7 @@ class Plots:
             return int(self.readable[0])
         place = _find(self.graph_id, self.reader.ids, "graph", str(self.reader.path))
         if place not in self.readable:
-            raise InputError(f"{self.reader.source.place(place)} has no nodes. {failures(self.graphs)[place]}")
+            raise InputError(f"{self.reader.contents.place(place)} has no nodes. {failures(self.graphs)[place]}")
         return place
 
     @property
@@ -79,7 +79,7 @@ class Plots:
         return self.graphs[self._place]
 
     def find_node(self, node_id: str) -> int:
-        return _find(node_id, node_ids(self.data), "node", self.reader.source.place(self._place))
+        return _find(node_id, node_ids(self.data), "node", self.reader.contents.place(self._place))
 
     def _chosen(self) -> tuple[Data, Graph, int]:
         """One graph, and its source, which by default has the most neighbours."""
@@ -100,9 +100,9 @@ class Plots:
 
     def _positions(self, data: Data) -> np.ndarray | None:
         names = [name.casefold() for name in self.reader.signals]
-        if data.pos is None and self.reader.source.kind == "network" and {"x", "y"} <= set(names):
+        if data.pos is None and self.reader.contents.kind == "network" and {"x", "y"} <= set(names):
             return data.x[:, [names.index("x"), names.index("y")]].numpy()
-        if self.reader.source.kind == "molecule":
+        if self.reader.contents.kind == "molecule":
             return depiction(data)
         return None if data.pos is None else data.pos.numpy()
 
@@ -110,7 +110,7 @@ class Plots:
         """An explanation of the chosen graph, drawn around its most telling node."""
         data, strongest = self.data, np.argsort(-np.abs(np.nan_to_num(nodes)), kind="stable").tolist()
         layout = lay_out(as_graph(data, self.options), strongest[0], self._positions(data), whole=True)
-        if self.reader.source.kind == "molecule":
+        if self.reader.contents.kind == "molecule":
             symbol = rdkit().GetPeriodicTable().GetElementSymbol
             labels = {node: symbol(z) for node, z in enumerate(data.z.tolist()) if z != 6}
         else:

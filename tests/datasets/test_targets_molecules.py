@@ -9,7 +9,7 @@ from torch_geometric.data import Batch
 
 import dymag_ode as dm
 from dymag_ode.datasets.targets.catalogue import TARGETS
-from dymag_ode.io.atoms import ATOM_COLUMNS, molecule_graphs
+from dymag_ode.io.molecules.atoms import ATOM_COLUMNS, molecule_graphs
 
 # TPSA is summed from the fragments in Table 1 of Ertl et al. 2000.
 MOLECULES = {

@@ -11,7 +11,7 @@ from scipy.linalg import expm
 
 import dymag_ode as dm
 from dymag_ode.export import featurize, parts
-from dymag_ode.io import writers
+from dymag_ode.io.output import writers
 
 MOLECULES = "id,smiles\na,CCO\nb,C1CC\nc,[Na+].[Cl-]\nd,c1ccccc1\ne,(\nf,)\ng,\nh,CC(C)N\n"
 

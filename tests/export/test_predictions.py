@@ -9,7 +9,7 @@ import dymag_ode as dm
 from dymag_ode.datasets.target import encode_target
 from dymag_ode.export.parts import work_folder
 from dymag_ode.export.predictions import write_predictions
-from dymag_ode.io.read import Reader
+from dymag_ode.io.reader import Reader
 
 QUICK = "features: {times: 2, hops: 2, moments: 2}\ntraining: {folds: 2, epochs: 30}\n"
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import dymag_ode as dm
-from dymag_ode.io.read import Reader
+from dymag_ode.io.reader import Reader
 
 TRIANGLE = {("5", "6"): 1, ("6", "7"): 1, ("5", "7"): 1}
 

@@ -11,7 +11,7 @@ from dymag_ode.datasets.own import load_own
 from dymag_ode.graph.options import GraphOptions
 from dymag_ode.io.columns import with_columns
 from dymag_ode.io.options import ReadOptions
-from dymag_ode.io.read import Reader
+from dymag_ode.io.reader import Reader
 
 SIZE = 60
 random = np.random.default_rng(0)

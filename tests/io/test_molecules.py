@@ -5,7 +5,7 @@ from torch_geometric.data import Batch
 
 import dymag_ode as dm
 from dymag_ode.datasets.scaffolds import scaffold_split, scaffolds
-from dymag_ode.io.atoms import ATOM_COLUMNS, molecule_graphs
+from dymag_ode.io.molecules.atoms import ATOM_COLUMNS, molecule_graphs
 
 Chem = pytest.importorskip("rdkit.Chem")
 

@@ -10,7 +10,7 @@ from dymag_ode.cli import main
 from dymag_ode.features.options import FeatureOptions
 from dymag_ode.graph.convert import as_graph
 from dymag_ode.io.options import ReadOptions
-from dymag_ode.io.read import Reader
+from dymag_ode.io.reader import Reader
 from dymag_ode.plotting import energy
 from dymag_ode.plotting.plots import Plots
 

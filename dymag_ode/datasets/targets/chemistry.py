@@ -9,7 +9,7 @@ import numpy as np
 from torch_geometric.data import Data
 
 from dymag_ode.errors import InputError, import_extra
-from dymag_ode.io.atoms import rdkit, without_rdkit_log
+from dymag_ode.io.molecules.atoms import rdkit, without_rdkit_log
 
 
 def tpsa(graphs: Sequence[Data]) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""What the formats of networks share: edge columns, directions and NetworkX graphs."""

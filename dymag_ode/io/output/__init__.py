@@ -1,0 +1,1 @@
+"""Write features, predictions and scores as tables."""
