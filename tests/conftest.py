@@ -5,7 +5,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from dymag_ode.dynamics.registry import FIELDS
-from dymag_ode.kernels import simd
+from dymag_ode.kernels import switch
 
 settings.register_profile(
     "quick", max_examples=25, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
@@ -24,7 +24,7 @@ NO_CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA devi
 def device(request, monkeypatch):
     """Each device; and the CPU once more, running the plain torch code that other devices get."""
     if request.param == "torch-twins":
-        monkeypatch.setattr(simd, "use_kernels", lambda device: False)
+        monkeypatch.setattr(switch, "use_kernels", lambda device: False)
         return "cpu"
     return request.param
 

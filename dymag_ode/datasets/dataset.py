@@ -89,7 +89,7 @@ def _numbers(name: str, value: object) -> list[np.ndarray]:
     if name in ("adj", "adj_t") and is_matrix(value):
         with suppress(InputError):  # then it is not the graph's adjacency
             (arcs,) = read_arcs(value, GraphOptions())
-            return [arcs.ends, *_numbers("", arcs.weight)]
+            return [arcs.edge_index, *_numbers("", arcs.weight)]
     if isinstance(value, torch.Tensor):
         return [value.to_dense().to(torch.promote_types(value.dtype, torch.float64)).numpy(force=True)]
     with suppress(TypeError, ValueError, RuntimeError):

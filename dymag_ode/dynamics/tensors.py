@@ -25,8 +25,8 @@ def map_tensors(holder: Holder, change: Callable[[Tensor], Tensor]) -> Holder:
         if isinstance(value, Tensor):
             done[id(value)] = change(value)
         elif isinstance(value, nn.Module | Attributes) or (is_dataclass(type(value)) and hasattr(value, "__dict__")):
-            done[id(value)] = twin = object.__new__(type(value))
-            vars(twin).update({name: visit(part) for name, part in vars(value).items()})
+            done[id(value)] = copy = object.__new__(type(value))
+            vars(copy).update({name: visit(part) for name, part in vars(value).items()})
         elif type(value) is dict:
             return {name: visit(part) for name, part in value.items()}
         elif type(value) in (list, tuple):

@@ -20,7 +20,7 @@ from dymag_ode.estimators.core.estimator import Model
 from dymag_ode.estimators.core.graph_store import GraphStore
 from dymag_ode.estimators.core.predictor import Predictor, load
 from dymag_ode.evaluation.cross_validation import Run
-from dymag_ode.features.sources import edge_rows, node_ends
+from dymag_ode.features.sources import edge_rows, picked_nodes
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.pattern import Index, Pattern
 from dymag_ode.integrate.modes import plain_modes
@@ -72,7 +72,7 @@ def explain(
         raise SettingError(
             f"This model predicts for {model.level}s, so name {('no node', 'a node', 'two nodes')[wanted]}."
         )
-    ends = np.sort(node_ends(graph, at)[:, 0])
+    ends = np.sort(picked_nodes(graph, at)[:, 0])
     tried = np.arange(graph.num_nodes)
     if len(ends):
         hops = dijkstra(graph.hops.to_scipy(), indices=ends, unweighted=True, min_only=True)

@@ -16,7 +16,7 @@ from dymag_ode.export.chaos import failed_checks, mark_failed
 from dymag_ode.export.parts import Part
 from dymag_ode.features.api import level_features
 from dymag_ode.features.options import FeatureOptions, Level, SourceKind
-from dymag_ode.features.rows import Report
+from dymag_ode.features.rows import ProgressFn
 from dymag_ode.features.sources import edge_ends
 from dymag_ode.graph.blocks import local_rank
 from dymag_ode.graph.convert import as_graph
@@ -40,7 +40,7 @@ class Job:
     sources: SourceKind = "nodes"
 
     @torch.no_grad()
-    def features(self, graph: Graph, rows: np.ndarray | None, progress: Report | None) -> np.ndarray:
+    def features(self, graph: Graph, rows: np.ndarray | None, progress: ProgressFn | None) -> np.ndarray:
         """Flat features `[rows, columns]`."""
         found = level_features(graph, self.fields, self.level, self.options, rows, self.sources, progress)
         return found.flatten(1).cpu().numpy()
@@ -76,7 +76,7 @@ class Share:
         """The graphs that have failed their check. A solve that serves several blocks fails only in the first."""
         return {}
 
-    def compute(self, rows: np.ndarray | None, progress: Report | None = None) -> Part:
+    def compute(self, rows: np.ndarray | None, progress: ProgressFn | None = None) -> Part:
         """All rows, or some of one large graph's."""
         try:
             with failed_checks(self.key_names) as failed:

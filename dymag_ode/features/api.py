@@ -9,15 +9,15 @@ from dymag_ode.dynamics.registry import Dynamics, as_fields
 from dymag_ode.errors import SettingError, suggest
 from dymag_ode.features.options import FeatureOptions, Level, SourceKind
 from dymag_ode.features.results import pooled, stacked
-from dymag_ode.features.rows import Report, Rows
-from dymag_ode.features.sources import edge_ends, node_ends
+from dymag_ode.features.rows import FeatureRows, ProgressFn
+from dymag_ode.features.sources import edge_ends, picked_nodes
 from dymag_ode.graph.convert import as_graph
 from dymag_ode.graph.derivatives import refuse_transforms, with_first_derivatives
 from dymag_ode.integrate.modes import plain_modes
 
 
 def node_features(
-    graph: Any, dynamics: Dynamics = "heat", *, nodes: Any = None, progress: Report | None = None, **options: Any
+    graph: Any, dynamics: Dynamics = "heat", *, nodes: Any = None, progress: ProgressFn | None = None, **options: Any
 ) -> Tensor:
     """h[i, r, t, k, m] = Σ |u(j, t)|ᵐ over the nodes j within k hops of i, where u starts as signal[i, r] at node i.
 
@@ -36,7 +36,7 @@ def node_features(
 
 
 def edge_features(
-    graph: Any, dynamics: Dynamics = "heat", *, edges: Any = None, progress: Report | None = None, **options: Any
+    graph: Any, dynamics: Dynamics = "heat", *, edges: Any = None, progress: ProgressFn | None = None, **options: Any
 ) -> Tensor:
     """As `node_features`, for a source at both ends of each edge, with hops counted from the nearer end.
 
@@ -51,7 +51,7 @@ def graph_features(
     dynamics: Dynamics = "heat",
     *,
     sources: SourceKind = "nodes",
-    progress: Report | None = None,
+    progress: ProgressFn | None = None,
     **options: Any,
 ) -> Tensor:
     """w[g, r, t, k, m, s] = Σ hˢ over the rows of graph g in `node_features`, or in `edge_features`.
@@ -72,7 +72,7 @@ def level_features(
     options: FeatureOptions,
     picked: Any = None,
     sources: SourceKind = "nodes",
-    progress: Report | None = None,
+    progress: ProgressFn | None = None,
 ) -> Tensor:
     """Any of the three, for validated settings. `picked` are nodes or edges, and `sources` what a graph pools."""
     if sources not in get_args(SourceKind):
@@ -80,10 +80,10 @@ def level_features(
     refuse_transforms()
     graph, fields = as_graph(graph, options), as_fields(dynamics)
     if level == "graph":
-        ends = edge_ends(graph) if sources == "edges" else node_ends(graph)
-        features = pooled(Rows(graph, fields, ends, options, torch.float64, progress))
+        source_nodes = edge_ends(graph) if sources == "edges" else picked_nodes(graph)
+        features = pooled(FeatureRows(graph, fields, source_nodes, options, torch.float64, progress))
     else:
-        ends = edge_ends(graph, picked) if level == "edge" else node_ends(graph, picked)
-        features = stacked(Rows(graph, fields, ends, options, options.dtype, progress))
+        source_nodes = edge_ends(graph, picked) if level == "edge" else picked_nodes(graph, picked)
+        features = stacked(FeatureRows(graph, fields, source_nodes, options, options.dtype, progress))
     # Sources of zero are skipped, and so is the second derivative that they would add.
     return with_first_derivatives("the features", features)

@@ -18,19 +18,19 @@ from torch import Tensor
 from dymag_ode.dynamics.base import is_built_in
 from dymag_ode.errors import SolverError
 from dymag_ode.features.threads import in_threads
-from dymag_ode.graph.blocks import Block
+from dymag_ode.graph.blocks import SourceBlock
 from dymag_ode.graph.pattern import Index
 from dymag_ode.integrate.check import MARGIN, errors_by_graph
-from dymag_ode.integrate.routes import Direct, Request
+from dymag_ode.integrate.routes import DirectPlan, RoutePlanner
 
 if TYPE_CHECKING:
-    from dymag_ode.features.engine import Engine, Piece
+    from dymag_ode.features.engine import MomentEngine, SourceMoments
 
 
 class _Solved(NamedTuple):
     """A block under one plan."""
 
-    plan: Direct
+    plan: DirectPlan
     u: Tensor
     moments: Tensor
     nfe: int
@@ -39,28 +39,28 @@ class _Solved(NamedTuple):
 class _Passed(NamedTuple):
     """Sources that passed under one plan."""
 
-    plan: Direct
+    plan: DirectPlan
     members: Index
     moments: Tensor
     nfe: int
     error: float
 
 
-def checked_graph_by_graph(engine: "Engine") -> Iterator["Piece"]:
+def checked_graph_by_graph(engine: "MomentEngine") -> Iterator["SourceMoments"]:
     """The moments of all the engine's sources."""
-    request, owners = engine.request, engine.owners
-    plans = _plans(request)
+    planner, owners = engine.planner, engine.owners
+    plans = _plans(planner)
     is_small = engine.is_checked_whole(np.bincount(owners)[owners], np.diff(engine.graph.ptr)[owners])
     blocks, with_gradients = engine.blocks(np.flatnonzero(is_small)), defaultdict(list)
     jobs = (partial(_side_by_side, engine, plans, block) for block in blocks)
     with closing(in_threads(jobs, engine.threads(blocks, engine.checked_states))) as results:
         for passed, doubtful in results:
             for each in passed:
-                request.tally.route("direct", each.error)
-                if request.gradients:
+                planner.recorder.route("direct", each.error)
+                if planner.gradients:
                     with_gradients[each.plan].append(each.members)
                 else:
-                    request.tally.forward(each.nfe)
+                    planner.recorder.forward(each.nfe)
                     yield each.members, each.moments
             yield from _one_by_one(engine, doubtful)
     for plan, members in with_gradients.items():
@@ -68,21 +68,21 @@ def checked_graph_by_graph(engine: "Engine") -> Iterator["Piece"]:
     yield from _one_by_one(engine, np.flatnonzero(~is_small))
 
 
-def _plans(request: Request) -> list[Direct]:
+def _plans(planner: RoutePlanner) -> list[DirectPlan]:
     """Ever tighter plans. Each is checked against the next."""
-    first, *tighter = request.direct_plans()
-    if not is_built_in(request.field):  # it may lose digits in float32, which a tighter step would not show
+    first, *tighter = planner.direct_plans()
+    if not is_built_in(planner.field):  # it may lose digits in float32, which a tighter step would not show
         tighter = [replace(plan, dtype=torch.float64) for plan in tighter]
-    return [first, *(tighter or [request.reference_plan(first.scheme)])]
+    return [first, *(tighter or [planner.reference_plan(first.control)])]
 
 
 @torch.no_grad()
-def _side_by_side(engine: "Engine", plans: list[Direct], block: Block) -> tuple[list[_Passed], Index]:
+def _side_by_side(engine: "MomentEngine", plans: list[DirectPlan], block: SourceBlock) -> tuple[list[_Passed], Index]:
     """Tighten the solve of the graphs that have not passed yet. Also returns the sources that never did."""
-    check, passed, looser = engine.request.cross_check, [], None
+    check, passed, looser = engine.planner.cross_check, [], None
     # The tighter of two solves that agree has a margin of its own. It is the result, unless the user set the
     # tolerance, or the plan must be run again for gradients.
-    keeps_tighter = len(plans[0].scheme.attempts()) > 1 and not engine.request.gradients
+    keeps_tighter = len(plans[0].control.attempts()) > 1 and not engine.planner.gradients
     engine.reserve_check([block])
     for plan in plans:
         graph, start = engine.graph.select(block.graphs), engine.start(block)
@@ -95,24 +95,26 @@ def _side_by_side(engine: "Engine", plans: list[Direct], block: Block) -> tuple[
             errors = errors_by_graph(graph, start, looser.u, u).max(1)
             is_good = errors <= (check.limit if keeps_tighter else check.limit / MARGIN)
             place = block.graphs.searchsorted(engine.owners[block.members])
-            is_good[place[engine.feature_errors(block, looser.moments, solved.moments) > check.derived_limit]] = False
+            is_good[place[engine.feature_errors(block, looser.moments, solved.moments) > check.feature_limit]] = False
             if (good := is_good[place]).any():
                 kept, error = solved if keeps_tighter else looser, errors[is_good].max().item()
                 passed.append(_Passed(kept.plan, block.members[good], kept.moments[good], kept.nfe, error))
             if good.all():
                 return passed, block.members[:0]
             is_left = ~is_good[graph.membership]
-            block = Block(block.graphs[~is_good], block.nodes[is_left], block.members[~good], block.columns[~good])
+            block = SourceBlock(
+                block.graphs[~is_good], block.nodes[is_left], block.members[~good], block.columns[~good]
+            )
             solved = _Solved(plan, u[:, is_left, : block.width], solved.moments[~good], nfe)
         looser = solved
     return passed, block.members
 
 
-def _one_by_one(engine: "Engine", members: Index) -> Iterator["Piece"]:
+def _one_by_one(engine: "MomentEngine", members: Index) -> Iterator["SourceMoments"]:
     members = members[np.argsort(engine.owners[members], kind="stable")]
     for some in np.split(members, np.flatnonzero(np.diff(engine.owners[members])) + 1) if len(members) else ():
         try:
-            for rows, moments in engine.alone(some).pieces():
+            for rows, moments in engine.alone(some).moment_chunks():
                 yield some[rows], moments
         except SolverError as error:
             if not getattr(error, "graphs", None):

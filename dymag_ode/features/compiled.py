@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dymag_ode.features.kernels import Series, Workspace, block_moments
 from dymag_ode.features.options import FeatureOptions
 from dymag_ode.features.sources import Sources
 from dymag_ode.graph.derivatives import first_order_only
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.memory import ALWAYS_FITS, free_memory, require_memory
 from dymag_ode.integrate.polynomial import Polynomial
+from dymag_ode.kernels.chebyshev import ChebyshevSeries, Workspace, block_moments
 from dymag_ode.kernels.simd import BLOCK, LANES
 
 # Starting a thread costs about as much as this many products of an arc with a block.
@@ -25,11 +25,11 @@ _SMALL_NODES, _SMALL_DEGREE, _SMALL_SUMS = 128, 100, 1024
 _NUMPY = {torch.float32: np.float32, torch.float64: np.float64}
 
 
-class OutOfRoom(Exception):
+class WorkspaceTooSmall(Exception):
     """A block's terms do not fit in memory all at once. The torch path holds only a few at a time."""
 
 
-class Compiled:
+class CompiledMoments:
     """The moments of one real polynomial on one graph."""
 
     def __init__(self, graph: Graph, polynomial: Polynomial, options: FeatureOptions, dtype: torch.dtype) -> None:
@@ -38,7 +38,9 @@ class Compiled:
         self.precision = _NUMPY[polynomial.precision(graph, options.dtype)]
         operator, tiles = graph.operator, polynomial.tiles.astype(self.precision)
         laplacian = operator.values.numpy(force=True), operator.diagonal.numpy(force=True)
-        self.series = Series(operator.pattern.indptr, operator.pattern.src, *laplacian, polynomial.bound, tiles)
+        self.series = ChebyshevSeries(
+            operator.pattern.indptr, operator.pattern.src, *laplacian, polynomial.bound, tiles
+        )
         self.workspaces: list[Workspace] = []
 
     def _workspaces(self, threads: int) -> list[Workspace]:
@@ -59,13 +61,13 @@ class Compiled:
         threads = max(min(torch.get_num_threads(), blocks, work // _WORK_PER_THREAD), 1)
         workspaces = self._workspaces(threads)
         amplitude = (
-            np.ones(sources.ends.shape) if sources.amplitude is None else sources.amplitude.double().numpy(force=True)
+            np.ones(sources.nodes.shape) if sources.amplitude is None else sources.amplitude.double().numpy(force=True)
         )
         grads = np.zeros((threads, tiles, terms * backward, LANES))
 
         def share(thread: int) -> bool:
             mine, work = np.arange(thread, blocks, threads), workspaces[thread]
-            return block_moments(self.series, sources.ends, amplitude, order, mine, work, h, grads[thread])
+            return block_moments(self.series, sources.nodes, amplitude, order, mine, work, h, grads[thread])
 
         if threads == 1:
             fitted = share(0)
@@ -74,7 +76,7 @@ class Compiled:
                 others = pool.map(share, range(1, threads))
                 fitted = all([share(0), *others])
         if not fitted:
-            raise OutOfRoom
+            raise WorkspaceTooSmall
         return grads
 
     def moments(self, sources: Sources) -> Tensor:
@@ -90,7 +92,7 @@ class _Moments(torch.autograd.Function):
     """The backward pass runs the recurrence again, so it stores nothing."""
 
     @staticmethod
-    def forward(ctx: Any, compiled: Compiled, sources: Sources, coefficients: Tensor) -> Tensor:
+    def forward(ctx: Any, compiled: CompiledMoments, sources: Sources, coefficients: Tensor) -> Tensor:
         ctx.compiled, ctx.sources = compiled, sources
         ctx.save_for_backward(coefficients)
         return compiled.moments(sources)

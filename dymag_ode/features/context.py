@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from dymag_ode.dynamics.base import ODEFunc
-from dymag_ode.features.engine import PIECE
+from dymag_ode.features.engine import MAX_CHUNK_VALUES
 from dymag_ode.features.options import FeatureOptions
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.pattern import Index
@@ -34,13 +34,13 @@ def evolved(
     return kept[field]
 
 
-def context_cells(u: Tensor, ends: Index, moments: int) -> Iterator[tuple[Index, Index, Tensor]]:
-    """Rows, columns, and u¹..uᴹ summed over each row's ends: `[cells, T, 1, M]`."""
+def context_chunks(u: Tensor, source_nodes: Index, moments: int) -> Iterator[tuple[Index, Index, Tensor]]:
+    """FeatureRows, columns, and u¹..uᴹ summed over each row's ends: `[cells, T, 1, M]`."""
     times, _, channels = u.shape
-    count = max(PIECE // (times * channels * moments), 1)
-    for first in range(0, len(ends), count):
-        rows = np.arange(first, min(first + count, len(ends)))
-        values = u[:, torch.from_numpy(ends[rows]).to(u.device)].double()
+    count = max(MAX_CHUNK_VALUES // (times * channels * moments), 1)
+    for first in range(0, len(source_nodes), count):
+        rows = np.arange(first, min(first + count, len(source_nodes)))
+        values = u[:, torch.from_numpy(source_nodes[rows]).to(u.device)].double()
         powers = torch.stack([(values**moment).sum(2) for moment in range(1, moments + 1)], -1)
-        cells = powers.permute(1, 2, 0, 3).reshape(-1, times, 1, moments)
-        yield rows.repeat(channels), np.tile(np.arange(channels), len(rows)), cells
+        chunk = powers.permute(1, 2, 0, 3).reshape(-1, times, 1, moments)
+        yield rows.repeat(channels), np.tile(np.arange(channels), len(rows)), chunk

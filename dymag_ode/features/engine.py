@@ -1,4 +1,4 @@
-"""One field's moments for many sources, piece by piece. The fast paths are chosen here, and only here."""
+"""One field's moments for many sources, chunk by chunk. The fast paths are chosen here, and only here."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -15,22 +15,23 @@ from dymag_ode.dynamics.base import ODEFunc, is_built_in
 from dymag_ode.dynamics.probes import uses_pool
 from dymag_ode.dynamics.system import System
 from dymag_ode.features.batch_check import checked_graph_by_graph
-from dymag_ode.features.compiled import Compiled, OutOfRoom
+from dymag_ode.features.compiled import CompiledMoments, WorkspaceTooSmall
 from dymag_ode.features.options import FeatureOptions
 from dymag_ode.features.recompute import recomputed
 from dymag_ode.features.shells import MOMENT_COPIES, Shells
 from dymag_ode.features.sources import Sources
 from dymag_ode.features.threads import in_threads
-from dymag_ode.graph.blocks import Block, ball, components, local_rank, pack
+from dymag_ode.graph.blocks import SourceBlock, ball, components, local_rank, pack
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.memory import free_memory, require_memory
 from dymag_ode.graph.pattern import Index
 from dymag_ode.graph.product import Operator
-from dymag_ode.integrate.direct import Start, placed_start
+from dymag_ode.integrate.direct import InitialCondition, placed_start
 from dymag_ode.integrate.footprint import check_bytes, solve_bytes
 from dymag_ode.integrate.polynomial import Polynomial
-from dymag_ode.integrate.routes import Direct, Request
-from dymag_ode.kernels import simd
+from dymag_ode.integrate.routes import DirectPlan, RoutePlanner
+from dymag_ode.kernels import switch
+from dymag_ode.kernels.simd import BLOCK
 
 # On a CPU, a block of this many nodes × columns keeps a step's stages in the cache.
 BLOCK_ENTRIES = 2**17
@@ -39,13 +40,13 @@ CHECKED_SOURCES, CHECKED_ENTRIES = 16, 2**13
 # A feature is promised to RELATIVE·|exact| + ABSOLUTE·sᵐ, for a source of size s.
 RELATIVE, ABSOLUTE = 2e-3, 1e-5
 # The kernels return this many numbers at a time.
-PIECE = 2**21
+MAX_CHUNK_VALUES = 2**21
 
-Piece = tuple[Index, Tensor]  # some of the sources, and their moments [sources, T, K, M]
+SourceMoments = tuple[Index, Tensor]  # some of the sources, and their moments [sources, T, K, M]
 
 
-class Engine:
-    """`dtype` is the least precision that the pieces must have. `is_part` says that there are other engines' too."""
+class MomentEngine:
+    """`dtype` is the least precision that the chunks must have. `is_part` says that there are other engines' too."""
 
     def __init__(
         self,
@@ -60,27 +61,36 @@ class Engine:
         self.graph, self.sources, self.options, self.device, self.dtype = graph, sources, options, device, dtype
         velocity = sources.velocity is not None
         gradients = sources.needs_gradient
-        self.request = Request(field, graph, options, device, self._sample, velocity, gradients, judge=self._judge)
+        self.planner = RoutePlanner(
+            field,
+            graph,
+            options,
+            device,
+            self._sample,
+            velocity,
+            gradients,
+            feature_error_fn=self._largest_feature_error,
+        )
         self.field, self.is_part = field, is_part
 
-    def pieces(self) -> Iterator[Piece]:
+    def moment_chunks(self) -> Iterator[SourceMoments]:
         may_be_chaotic = not self.field.linear and self.options.route in ("auto", "direct")
         if may_be_chaotic and self.options.check not in (None, math.inf) and np.ptp(self.owners):
             return checked_graph_by_graph(self)
-        if isinstance(plan := self.request.plan(), Direct):
+        if isinstance(plan := self.planner.plan(), DirectPlan):
             return self.direct(plan, np.arange(len(self.sources)))
         return self._compiled(plan) if self._compiles(plan) else self._recurrence(plan, self._local_order())
 
     @cached_property
     def owners(self) -> Index:
         """Each source's graph."""
-        return self.graph.membership[self.sources.ends[:, 0]]
+        return self.graph.membership[self.sources.nodes[:, 0]]
 
-    def alone(self, members: Index) -> "Engine":
+    def alone(self, members: Index) -> "MomentEngine":
         """An engine for some sources of one graph, which knows nothing of the other graphs."""
         owner, sources = self.owners[members[:1]], self.sources[members]
-        sources = replace(sources, ends=sources.ends - self.graph.ptr[owner])
-        return Engine(
+        sources = replace(sources, nodes=sources.nodes - self.graph.ptr[owner])
+        return MomentEngine(
             self.graph.select(owner), self.field, sources, self.options, self.device, self.dtype, is_part=True
         )
 
@@ -88,28 +98,28 @@ class Engine:
         graph, sources = self.graph, self.sources
         learned = sources.needs_gradient or (graph.needs_gradient and torch.is_grad_enabled())
         plain = sources.velocity is None and not polynomial.coefficients.is_complex()
-        return simd.use_kernels(self.device) and plain and graph.hops is graph.operator.pattern and not learned
+        return switch.use_kernels(self.device) and plain and graph.hops is graph.operator.pattern and not learned
 
     def _local_order(self) -> Index:
         """The sources, with neighbours next to each other. Within small graphs any order will do."""
-        roots = self.sources.ends[:, 0]
-        if len(roots) <= simd.BLOCK or self.graph.num_nodes <= 2 * simd.BLOCK:
+        roots = self.sources.nodes[:, 0]
+        if len(roots) <= BLOCK or self.graph.num_nodes <= 2 * BLOCK:
             return np.arange(len(roots))
-        small = np.diff(self.graph.ptr).max() <= 8 * simd.BLOCK
+        small = np.diff(self.graph.ptr).max() <= 8 * BLOCK
         return np.argsort(roots if small else local_rank(self.graph)[roots], kind="stable")
 
-    def _compiled(self, polynomial: Polynomial) -> Iterator[Piece]:
+    def _compiled(self, polynomial: Polynomial) -> Iterator[SourceMoments]:
         options, order = self.options, self._local_order()
-        compiled = Compiled(self.graph, polynomial, options, self.dtype)
-        # A piece is also short enough, in products with an arc, that progress shows and Ctrl-C is heard.
+        compiled = CompiledMoments(self.graph, polynomial, options, self.dtype)
+        # A chunk is also short enough, in products with an arc, that progress shows and Ctrl-C is heard.
         arcs = 1 + self.graph.num_arcs // self.graph.num_graphs
-        count = min(PIECE // (options.num_times * options.hops * options.moments), 2**32 // arcs)
-        count = max(count // simd.BLOCK, 4 * torch.get_num_threads() if options.num_times < 1000 else 1) * simd.BLOCK
+        count = min(MAX_CHUNK_VALUES // (options.num_times * options.hops * options.moments), 2**32 // arcs)
+        count = max(count // BLOCK, 4 * torch.get_num_threads() if options.num_times < 1000 else 1) * BLOCK
         for first in range(0, len(order), count):
             members = order[first : first + count]
             try:
                 h = compiled.moments(self.sources[members])
-            except OutOfRoom:
+            except WorkspaceTooSmall:
                 compiled.workspaces.clear()
                 yield from self._recurrence(polynomial, order[first:])
                 return
@@ -120,7 +130,7 @@ class Engine:
         """A block's nodes × columns. Each holds its snapshots twice, a step's stages, and perhaps its moments."""
         each = 8 * (4 * self.options.num_times + 32)
         if self.device.type == "cuda":
-            return min(free_memory(self.device) // (4 * each) // (32 if self.request.gradients else 1), 2**26)
+            return min(free_memory(self.device) // (4 * each) // (32 if self.planner.gradients else 1), 2**26)
         return min(BLOCK_ENTRIES, 2**29 // each)
 
     @cached_property
@@ -129,11 +139,11 @@ class Engine:
         is_pooled = uses_pool(self.field, self.graph, self.options.time_values()[-1])
         return self.graph.membership if is_pooled else components(self.graph)
 
-    def blocks(self, members: Index) -> list[Block]:
-        blocks = pack(self.graph, self._parts, self.sources.ends[members, 0], self._entries)
+    def blocks(self, members: Index) -> list[SourceBlock]:
+        blocks = pack(self.graph, self._parts, self.sources.nodes[members, 0], self._entries)
         return [replace(block, members=members[block.members]) for block in blocks]
 
-    def start(self, block: Block) -> Start:
+    def start(self, block: SourceBlock) -> InitialCondition:
         return self.sources.start(self._parts, block, self.device)
 
     @property
@@ -146,30 +156,30 @@ class Engine:
         """Whether the check takes all of this many sources, on graphs of this many nodes. Arrays work too."""
         return sources <= np.maximum(CHECKED_SOURCES, 4 * CHECKED_ENTRIES / nodes)
 
-    def _reserve(self, block: Block, solving: int, pairs: int) -> None:
+    def _reserve(self, block: SourceBlock, solving: int, pairs: int) -> None:
         """Room for the bytes that `solving` takes, and for the moments of `pairs` entries in float64."""
         options = self.options
-        powers = pairs * (4 + options.moments * self.request.gradients)
+        powers = pairs * (4 + options.moments * self.planner.gradients)
         moments = MOMENT_COPIES * len(block.members) * options.hops * options.moments
         what = f"{options.num_times:,} snapshots of {len(block.nodes):,} nodes"
         size = solving + 8 * options.num_times * (powers + moments)
         require_memory(size, what, "Ask for fewer times, hops or moments.", self.device)
 
-    def _reserve_solve(self, block: Block, plan: Polynomial | Direct, shells: Shells) -> None:
+    def _reserve_solve(self, block: SourceBlock, plan: Polynomial | DirectPlan, shells: Shells) -> None:
         entries, pairs = len(block.nodes) * block.width, len(shells.entries)
-        kept = entries if isinstance(plan, Direct) else pairs
-        self._reserve(block, solve_bytes(self.request, plan, entries, kept, entries), pairs)
+        kept = entries if isinstance(plan, DirectPlan) else pairs
+        self._reserve(block, solve_bytes(self.planner, plan, entries, kept, entries), pairs)
 
-    def reserve_check(self, blocks: list[Block]) -> None:
+    def reserve_check(self, blocks: list[SourceBlock]) -> None:
         """Room to check these blocks together."""
-        checking = check_bytes(self.request, sum(len(block.nodes) * block.width for block in blocks))
+        checking = check_bytes(self.planner, sum(len(block.nodes) * block.width for block in blocks))
         for block in blocks:
             self._reserve(block, checking, 0)
 
     @cached_property
     def _sampled(self) -> Index:
         """The sources to check: the largest and smallest, hubs, and others spread evenly. All, if they are few."""
-        roots, count = self.sources.ends[:, 0], len(self.sources)
+        roots, count = self.sources.nodes[:, 0], len(self.sources)
         nodes = np.diff(self.graph.ptr)[self.owners].mean()
         wanted = max(CHECKED_SOURCES, int(CHECKED_ENTRIES / nodes))
         if self.is_checked_whole(count, nodes):  # then the check's solve is also the result
@@ -179,22 +189,22 @@ class Engine:
         rest = np.delete(np.arange(count), special)
         return np.union1d(special, rest[np.linspace(0, len(rest) - 1, wanted - len(special)).astype(int)])
 
-    def _sample(self) -> list[tuple[Graph, Start]]:
+    def _sample(self) -> list[tuple[Graph, InitialCondition]]:
         blocks = self.blocks(self._sampled)
         self.reserve_check(blocks)
         return [(self.graph.select(block.graphs), self.start(block)) for block in blocks]
 
-    def _judge(self, got: list[Tensor], want: list[Tensor]) -> float:
+    def _largest_feature_error(self, got: list[Tensor], want: list[Tensor]) -> float:
         return max(
             self.feature_errors(block, self.moments(block, u), self.moments(block, exact)).max()
             for block, u, exact in zip(self.blocks(self._sampled), got, want, strict=True)
         )
 
-    def moments(self, block: Block, u: Tensor) -> Tensor:
+    def moments(self, block: SourceBlock, u: Tensor) -> Tensor:
         """`[sources, T, K, M]`, from the block's snapshots."""
         return self._shells(block).snapshot_moments(u, self.options.moments)
 
-    def feature_errors(self, block: Block, h: Tensor, exact: Tensor) -> np.ndarray:
+    def feature_errors(self, block: SourceBlock, h: Tensor, exact: Tensor) -> np.ndarray:
         """The largest error of each source's moments. It is `CHECK` at half of what features are promised.
 
         A small moment can miss its promise while every entry is close, relative to its source.
@@ -204,19 +214,19 @@ class Engine:
         errors = ((h - exact).abs() / (exact + floor * ABSOLUTE / RELATIVE)).nan_to_num(0)
         return errors.flatten(1).amax(1).numpy(force=True)
 
-    def _shells(self, block: Block) -> Shells:
-        return Shells.find(self.graph.hops, block, self.sources.ends[block.members], self.options.hops, self.device)
+    def _shells(self, block: SourceBlock) -> Shells:
+        return Shells.find(self.graph.hops, block, self.sources.nodes[block.members], self.options.hops, self.device)
 
-    def _recurrence(self, polynomial: Polynomial, members: Index) -> Iterator[Piece]:
+    def _recurrence(self, polynomial: Polynomial, members: Index) -> Iterator[SourceMoments]:
         blocks = self.blocks(members)
         precision = polynomial.precision(self.graph, self.options.dtype)
         whole = polynomial.doubled(self.graph.operator).to(self.device, precision)
 
-        def moments(block: Block, holder: tuple[Polynomial, Operator, Sources]) -> Tensor:
+        def moments(block: SourceBlock, holder: tuple[Polynomial, Operator, Sources]) -> Tensor:
             polynomial, operator, sources = holder
-            if len(block.graphs) == 1 and simd.use_kernels(self.device):  # a GPU is faster than this search
+            if len(block.graphs) == 1 and switch.use_kernels(self.device):  # a GPU is faster than this search
                 radius = max(self.options.hops, (self.options.hops + polynomial.degree) // 2)
-                reached = ball(operator.pattern, sources.ends[block.members], radius, len(block.nodes) // 2)
+                reached = ball(operator.pattern, sources.nodes[block.members], radius, len(block.nodes) // 2)
                 block = block if reached is None else replace(block, nodes=reached)
             shells, start = self._shells(block), sources.start(self._parts, block, self.device)
             self._reserve_solve(block, polynomial, shells)
@@ -225,17 +235,17 @@ class Engine:
 
         holder = polynomial, whole, self.sources
         for block in blocks:
-            again = self.request.gradients and len(blocks) > 1
+            again = self.planner.gradients and len(blocks) > 1
             yield block.members, recomputed(partial(moments, block), holder, []) if again else moments(block, holder)
 
-    def direct(self, direct: Direct, members: Index) -> Iterator[Piece]:
+    def direct(self, direct: DirectPlan, members: Index) -> Iterator[SourceMoments]:
         """The moments of some sources, under a plan that has passed its check."""
         blocks, states = self.blocks(members), 2 * self.options.num_times + 16
         checked = direct.checked if direct.checked and len(self._sampled) == len(self.sources) else None
         is_all = len(blocks) == 1 and len(members) == len(self.sources) and not self.is_part
-        again, counts = self.request.gradients and not is_all, dict[int, int]()
+        again, counts = self.planner.gradients and not is_all, dict[int, int]()
 
-        def moments(block: Block, holder: tuple[System, Sources, Tensor]) -> Tensor:
+        def moments(block: SourceBlock, holder: tuple[System, Sources, Tensor]) -> Tensor:
             system, sources, times = holder
             shells, start = self._shells(block), sources.start(self._parts, block, self.device)
             self._reserve_solve(block, direct, shells)
@@ -248,16 +258,18 @@ class Engine:
                 if graphs is None or not np.array_equal(graphs, block.graphs):
                     graphs, system = block.graphs, direct.bind(self.graph.select(block.graphs))
                     if again:
-                        hidden = system.hidden_tensors(*placed_start(system, Start(torch.ones(len(block.nodes), 1))))
+                        hidden = system.hidden_tensors(
+                            *placed_start(system, InitialCondition(torch.ones(len(block.nodes), 1)))
+                        )
                 job, holder = partial(moments, block), (system, self.sources, direct.times)
                 yield partial(recomputed, job, holder, hidden) if again else partial(job, holder)
 
-        with closing(in_threads(jobs(), 1 if self.request.gradients else self.threads(blocks, states))) as results:
+        with closing(in_threads(jobs(), 1 if self.planner.gradients else self.threads(blocks, states))) as results:
             for block, h in zip(blocks, results, strict=True):
-                direct.tally.forward(counts[id(block)])
+                direct.recorder.forward(counts[id(block)])
                 yield block.members, h
 
-    def threads(self, blocks: list[Block], states: int) -> int:
+    def threads(self, blocks: list[SourceBlock], states: int) -> int:
         """A user's field may not be safe to call from two threads. All threads together take a gigabyte at most."""
         if not (blocks and is_built_in(self.field) and self.device.type == "cpu"):
             return 1

@@ -8,29 +8,29 @@ from torch import Tensor
 
 from dymag_ode.dynamics.tensors import tensors_in
 from dymag_ode.errors import SolverError
-from dymag_ode.features.engine import PIECE
-from dymag_ode.features.rows import Cells, Rows
+from dymag_ode.features.engine import MAX_CHUNK_VALUES
+from dymag_ode.features.rows import FeatureChunk, FeatureRows
 from dymag_ode.features.shells import MOMENT_COPIES, power_sums
 from dymag_ode.graph.memory import require_memory
 from dymag_ode.graph.pattern import Index, Pattern
 
 
-def _peak_bytes(shape: tuple[int, ...], rows: Rows) -> int:
-    """The result and the piece on its way there; with gradients, also what the backward pass needs of every cell."""
-    size, cells = math.prod(shape) * rows.dtype.itemsize, len(rows.ends) * math.prod(rows.shape)
+def _peak_bytes(shape: tuple[int, ...], rows: FeatureRows) -> int:
+    """The result and the chunk on its way there; with gradients, also what the backward pass needs of every cell."""
+    size, values = math.prod(shape) * rows.dtype.itemsize, len(rows.source_nodes) * math.prod(rows.shape)
     is_pooled = len(shape) > 1 + len(rows.shape)
-    pieces = 8 * (MOMENT_COPIES + 2 * rows.options.orders * is_pooled) * min(cells, PIECE)
-    if cells < PIECE or not _needs_gradient(rows):
-        return size + pieces
-    return 2 * size + pieces + cells * rows.dtype.itemsize * (rows.options.orders if is_pooled else 1)
+    in_flight = 8 * (MOMENT_COPIES + 2 * rows.options.orders * is_pooled) * min(values, MAX_CHUNK_VALUES)
+    if values < MAX_CHUNK_VALUES or not _needs_gradient(rows):
+        return size + in_flight
+    return 2 * size + in_flight + values * rows.dtype.itemsize * (rows.options.orders if is_pooled else 1)
 
 
-def _needs_gradient(rows: Rows) -> bool:
+def _needs_gradient(rows: FeatureRows) -> bool:
     held = [rows.signal, rows.velocity, rows.options.times, rows.graph.weights, *tensors_in(rows.fields)]
     return torch.is_grad_enabled() and any(getattr(each, "requires_grad", False) for each in held)
 
 
-def _zeros(shape: tuple[int, ...], rows: Rows) -> Tensor:
+def _zeros(shape: tuple[int, ...], rows: FeatureRows) -> Tensor:
     """Room for the result, with its first two axes as one."""
     what = f"Features of shape {list(shape)}"
     remedy = "Ask for fewer times, hops or signal columns, or for some of the nodes or graphs at a time."
@@ -54,38 +54,38 @@ def _part(out: Tensor, hops: slice | None) -> Tensor:
     return out if hops is None else out[:, :, hops]
 
 
-def stacked(rows: Rows) -> Tensor:
+def stacked(rows: FeatureRows) -> Tensor:
     """`[rows, R, T, K, M]`"""
-    out = _zeros((len(rows.ends), *rows.shape), rows)
-    for hops, cells in rows.cells():
-        h = _finite(cells.moments().to(rows.dtype))
-        if h.shape == out.shape and rows.shape[0] == 1 and not np.count_nonzero(cells.rows[1:] < cells.rows[:-1]):
-            out = h.contiguous()  # the only piece, as for one small graph
+    out = _zeros((len(rows.source_nodes), *rows.shape), rows)
+    for hops, chunk in rows.chunks():
+        h = _finite(chunk.moments().to(rows.dtype))
+        if h.shape == out.shape and rows.shape[0] == 1 and not np.count_nonzero(chunk.rows[1:] < chunk.rows[:-1]):
+            out = h.contiguous()  # the only chunk, as for one small graph
             continue
-        part, index = _part(out, hops), torch.from_numpy(cells.rows * rows.shape[0] + cells.columns).to(rows.device)
-        # The backward pass of a copy would clone the whole gradient for each piece.
+        part, index = _part(out, hops), torch.from_numpy(chunk.rows * rows.shape[0] + chunk.columns).to(rows.device)
+        # The backward pass of a copy would clone the whole gradient for each chunk.
         (part.index_add_ if h.requires_grad or out.requires_grad else part.index_copy_)(0, index, h)
-    return out.view(len(rows.ends), *rows.shape)
+    return out.view(len(rows.source_nodes), *rows.shape)
 
 
-def pooled(rows: Rows) -> Tensor:
-    """`[graphs, R, T, K, M, S]`, summed piece by piece."""
+def pooled(rows: FeatureRows) -> Tensor:
+    """`[graphs, R, T, K, M, S]`, summed chunk by chunk."""
     graph, orders = rows.graph, rows.options.orders
     out = _zeros((graph.num_graphs, *rows.shape, orders), rows)
-    for hops, cells in rows.cells():
-        owners = graph.membership[rows.ends[cells.rows, 0]] * rows.shape[0] + cells.columns
+    for hops, chunk in rows.chunks():
+        owners = graph.membership[rows.source_nodes[chunk.rows, 0]] * rows.shape[0] + chunk.columns
         order = np.argsort(owners, kind="stable")
         groups, starts = np.unique(owners[order], return_index=True)
-        sums = _summed(cells, order, np.append(starts, len(order)), orders)
+        sums = _summed(chunk, order, np.append(starts, len(order)), orders)
         _part(out, hops).index_add_(0, torch.from_numpy(groups).to(rows.device), _finite(sums))
     return out.view(graph.num_graphs, *rows.shape, orders)
 
 
-def _summed(cells: Cells, order: Index, bounds: Index, orders: int) -> Tensor:
+def _summed(chunk: FeatureChunk, order: Index, bounds: Index, orders: int) -> Tensor:
     """The power sums of each run of the cells `order`. Scaled cells are never built: their sizes weight the sums."""
-    if cells.scaling is None:
-        return power_sums(Pattern(bounds, order, len(order)), cells.h, orders)
-    groups = Pattern(bounds, cells.scaling.units[order], len(cells.h))
-    scales = cells.scaling.factors[torch.from_numpy(order)].unbind(1)
-    by_moment = zip(cells.h.unbind(-1), scales, strict=True)
+    if chunk.scaling is None:
+        return power_sums(Pattern(bounds, order, len(order)), chunk.h, orders)
+    groups = Pattern(bounds, chunk.scaling.units[order], len(chunk.h))
+    scales = chunk.scaling.factors[torch.from_numpy(order)].unbind(1)
+    by_moment = zip(chunk.h.unbind(-1), scales, strict=True)
     return torch.stack([power_sums(groups, h.contiguous(), orders, scale) for h, scale in by_moment], -2)

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from dymag_ode.dynamics.base import ODEFunc
 from dymag_ode.errors import FieldError
-from dymag_ode.features.context import context_cells, evolved
-from dymag_ode.features.engine import PIECE, Engine
+from dymag_ode.features.context import context_chunks, evolved
+from dymag_ode.features.engine import MAX_CHUNK_VALUES, MomentEngine
 from dymag_ode.features.options import FeatureOptions
 from dymag_ode.features.sources import Sources
 from dymag_ode.graph.graph import Graph
@@ -21,7 +21,7 @@ from dymag_ode.integrate.signals import node_values, with_velocity
 from dymag_ode.integrate.solve import evolve
 from dymag_ode.integrate.stats import recording_to
 
-Report = Callable[[int, int], None]  # called with the work done and the total
+ProgressFn = Callable[[int, int], None]  # called with the work done and the total
 
 
 class Scaling(NamedTuple):
@@ -31,7 +31,7 @@ class Scaling(NamedTuple):
     factors: Tensor  # [cells, M], float64
 
 
-class Cells(NamedTuple):
+class FeatureChunk(NamedTuple):
     """Some of the features, at `rows` and at `columns` along R."""
 
     rows: Index
@@ -48,15 +48,15 @@ class Cells(NamedTuple):
 
 
 @dataclass
-class Rows:
-    """The features of the sources at `ends`. Cells that `cells` never yields are zero."""
+class FeatureRows:
+    """The features of the sources at `source_nodes`. Whatever `chunks` never yields is zero."""
 
     graph: Graph
     fields: list[ODEFunc]
-    ends: Index
+    source_nodes: Index
     options: FeatureOptions
     dtype: torch.dtype
-    progress: Report | None = None
+    progress: ProgressFn | None = None
 
     def __post_init__(self) -> None:
         graph, options = self.graph, self.options
@@ -74,65 +74,67 @@ class Rows:
         self.channels = 1 if self.signal is None else self.signal.shape[1]
         self.shape = len(self.fields) * self.channels, options.num_times, options.num_hops, options.moments
 
-    def cells(self) -> Iterator[tuple[slice | None, Cells]]:
+    def chunks(self) -> Iterator[tuple[slice | None, FeatureChunk]]:
         """Each with the part of the K axis that it fills. None is all."""
         hops = self.options.hops
-        for place, field in enumerate(self.fields if len(self.ends) else ()):
+        for place, field in enumerate(self.fields if len(self.source_nodes) else ()):
             parts = [(slice(hops) if self.options.context else None, self._responses(place))]
             if self.options.context:
                 parts.append((slice(hops, None), self._context(field)))
             for part, found in parts:
-                for cells in found:
-                    yield part, cells._replace(columns=cells.columns + place * self.channels) if place else cells
+                for chunk in found:
+                    yield part, chunk._replace(columns=chunk.columns + place * self.channels) if place else chunk
 
-    def _responses(self, place: int) -> Iterator[Cells]:
+    def _responses(self, place: int) -> Iterator[FeatureChunk]:
         if self.signal is None:
-            return (Cells(rows, 0, h) for rows, h in self._pieces(place, Sources(self.ends)))
-        if self.fields[place].linear and self.velocity is None and self.ends.shape[1] == 1:
+            return (FeatureChunk(rows, 0, h) for rows, h in self._moment_chunks(place, Sources(self.source_nodes)))
+        if self.fields[place].linear and self.velocity is None and self.source_nodes.shape[1] == 1:
             return self._scaled(place, self.signal)
         return self._separate(place, self.signal)
 
-    def _context(self, field: ODEFunc) -> Iterator[Cells]:
+    def _context(self, field: ODEFunc) -> Iterator[FeatureChunk]:
         u = evolved(self.graph, field, self.signal, self.velocity, self.options, self.device)
-        yield from starmap(Cells, context_cells(u, self.ends, self.options.moments))
+        yield from starmap(FeatureChunk, context_chunks(u, self.source_nodes, self.options.moments))
 
-    def _pieces(self, place: int, sources: Sources) -> Iterator[tuple[Index, Tensor]]:
-        engine = Engine(self.graph, self.fields[place], sources, self.options, self.device, self.dtype)
-        done, total = 0, len(self.ends) * len(self.fields)
-        for members, h in engine.pieces():
+    def _moment_chunks(self, place: int, sources: Sources) -> Iterator[tuple[Index, Tensor]]:
+        engine = MomentEngine(self.graph, self.fields[place], sources, self.options, self.device, self.dtype)
+        done, total = 0, len(self.source_nodes) * len(self.fields)
+        for members, h in engine.moment_chunks():
             yield members, h
             done += len(members)
             if self.progress is not None:
-                self.progress(len(self.ends) * place + len(self.ends) * done // len(sources), total)
+                self.progress(len(self.source_nodes) * place + len(self.source_nodes) * done // len(sources), total)
 
     def _live(self) -> np.ndarray:
         """`[rows, R]`: where a source is not zero. There is always one, so that the result has a gradient."""
         given = (part.detach() != 0 for part in (self.signal, self.velocity) if part is not None)
-        live = np.logical_or.reduce([part.cpu().numpy()[self.ends].any(1) for part in given])
+        live = np.logical_or.reduce([part.cpu().numpy()[self.source_nodes].any(1) for part in given])
         live[0, 0] |= not live.any()
         return live
 
-    def _scaled(self, place: int, signal: Tensor) -> Iterator[Cells]:
+    def _scaled(self, place: int, signal: Tensor) -> Iterator[FeatureChunk]:
         """A linear response scales with its source, so one unit Dirac serves all R columns."""
         live = self._live()
         needed, widest = np.flatnonzero(live.any(1)), int(live.sum(1).max())
         powers = torch.arange(1, self.options.moments + 1, device=self.device)
-        for members, h in self._pieces(place, Sources(self.ends[needed])):
-            count = max(PIECE // (h[0].numel() * widest), 1)
+        for members, h in self._moment_chunks(place, Sources(self.source_nodes[needed])):
+            count = max(MAX_CHUNK_VALUES // (h[0].numel() * widest), 1)
             for first, some in zip(range(0, len(h), count), h.split(count), strict=True):
                 units, columns = np.nonzero(live[needed[members[first : first + count]]])
                 rows = needed[members[first + units]]
-                size = signal[self.ends[rows, 0], columns].abs().to(self.device, torch.float64)
-                yield Cells(rows, columns, some, Scaling(units, size[:, None] ** powers))
+                size = signal[self.source_nodes[rows, 0], columns].abs().to(self.device, torch.float64)
+                yield FeatureChunk(rows, columns, some, Scaling(units, size[:, None] ** powers))
 
-    def _separate(self, place: int, signal: Tensor) -> Iterator[Cells]:
+    def _separate(self, place: int, signal: Tensor) -> Iterator[FeatureChunk]:
         live = self._live()
         if not (live.all() or self._rests(self.fields[place])):
             live[:] = True
         rows, columns = np.nonzero(live)
-        index = self.ends[rows], columns[:, None]
-        sources = Sources(self.ends[rows], signal[index], None if self.velocity is None else self.velocity[index])
-        return (Cells(rows[members], columns[members], h) for members, h in self._pieces(place, sources))
+        index = self.source_nodes[rows], columns[:, None]
+        sources = Sources(
+            self.source_nodes[rows], signal[index], None if self.velocity is None else self.velocity[index]
+        )
+        return (FeatureChunk(rows[members], columns[members], h) for members, h in self._moment_chunks(place, sources))
 
     def _rests(self, field: ODEFunc) -> bool:
         """Whether a source of zero stays zero."""

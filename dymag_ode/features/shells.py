@@ -6,31 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dymag_ode.graph.blocks import Block
+from dymag_ode.graph.blocks import SourceBlock
 from dymag_ode.graph.pattern import Index, Pattern
 from dymag_ode.graph.product import product
-from dymag_ode.kernels.simd import kernel
+from dymag_ode.kernels.shells import find_shells
 
-MOMENT_COPIES = 8  # of a piece's moments, alive at once while they are summed, checked and pooled
-
-
-@kernel
-def _search(indptr: Index, src: Index, ends: Index, hops: int, seen: Index, found: Index, bounds: Index) -> None:
-    """A breadth-first search from each source. Its shell k is `found[bounds[i]:bounds[i + 1]]`, i = source·K + k."""
-    count = 0
-    for source in range(len(ends)):
-        done = count
-        for node in ends[source]:
-            seen[node], found[count] = source + 1, node
-            count += 1
-        for hop in range(hops):
-            frontier, done = range(done, count), count
-            for place in frontier:
-                for arc in range(indptr[found[place]], indptr[found[place] + 1]):
-                    if seen[src[arc]] != source + 1:
-                        seen[src[arc]], found[count] = source + 1, src[arc]
-                        count += 1
-            bounds[source * hops + hop + 1] = count
+MOMENT_COPIES = 8  # of a chunk's moments, alive at once while they are summed, checked and pooled
 
 
 class Shells(NamedTuple):
@@ -39,11 +20,16 @@ class Shells(NamedTuple):
     hops: int
 
     @classmethod
-    def find(cls, pattern: Pattern, block: Block, ends: Index, hops: int, device: torch.device) -> "Shells":
-        """For the block whose members start at `ends`. `pattern` is the whole graph's."""
-        found, bounds = np.empty(len(block.nodes) * block.width, np.int64), np.zeros(len(ends) * hops + 1, np.int64)
+    def find(
+        cls, pattern: Pattern, block: SourceBlock, source_nodes: Index, hops: int, device: torch.device
+    ) -> "Shells":
+        """For the block whose members start at `source_nodes`. `pattern` is the whole graph's."""
+        found, bounds = (
+            np.empty(len(block.nodes) * block.width, np.int64),
+            np.zeros(len(source_nodes) * hops + 1, np.int64),
+        )
         scratch = np.zeros(pattern.num_rows, np.int64)
-        _search(pattern.indptr, pattern.src, ends, hops, scratch, found, bounds)
+        find_shells(pattern.indptr, pattern.src, source_nodes, hops, scratch, found, bounds)
         scratch[block.nodes] = np.arange(len(block.nodes)) * block.width
         entries = scratch[found[: bounds[-1]]] + np.repeat(block.columns, np.diff(bounds[::hops]))
         return cls(torch.from_numpy(entries).to(device), Pattern(bounds, np.arange(len(entries)), len(entries)), hops)

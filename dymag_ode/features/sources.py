@@ -10,26 +10,26 @@ from torch import Tensor
 from dymag_ode.errors import InputError
 from dymag_ode.features.options import Level
 from dymag_ode.graph.attributes import as_tensor
-from dymag_ode.graph.blocks import Block
+from dymag_ode.graph.blocks import SourceBlock
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.pattern import Index
-from dymag_ode.integrate.direct import Start
+from dymag_ode.integrate.direct import InitialCondition
 
 
 @dataclass(frozen=True)
 class Sources:
-    """Source s is the sum over e of a Dirac at the node `ends[s, e]`, scaled by `amplitude[s, e]`. None is one."""
+    """Source s is the sum over e of a Dirac at the node `nodes[s, e]`, scaled by `amplitude[s, e]`. None is one."""
 
-    ends: Index  # [sources, 1 or 2]
+    nodes: Index  # [sources, 1 or 2]
     amplitude: Tensor | None = None
     velocity: Tensor | None = None
 
     def __len__(self) -> int:
-        return len(self.ends)
+        return len(self.nodes)
 
     def __getitem__(self, members: Index) -> "Sources":
         picked = (None if part is None else part[torch.from_numpy(members)] for part in (self.amplitude, self.velocity))
-        return Sources(self.ends[members], *picked)
+        return Sources(self.nodes[members], *picked)
 
     @property
     def needs_gradient(self) -> bool:
@@ -43,10 +43,10 @@ class Sources:
         parts = [self.amplitude] if self.velocity is None else [self.amplitude, self.velocity]
         return torch.cat(parts, 1).abs().amax(1).numpy(force=True)
 
-    def start(self, parts: Index, block: Block, device: torch.device) -> Start:
+    def start(self, parts: Index, block: SourceBlock, device: torch.device) -> InitialCondition:
         """The block's sources, each in its column, on the block's nodes. `parts` is what `pack` was given."""
         part, shape = self[block.members], (len(block.nodes), block.width)
-        rows = np.searchsorted(block.nodes, part.ends)
+        rows = np.searchsorted(block.nodes, part.nodes)
         slots = torch.from_numpy(rows * block.width + block.columns[:, None]).flatten().to(device)
 
         def spread(values: Tensor) -> Tensor:
@@ -54,12 +54,12 @@ class Sources:
             return values.new_zeros(shape[0] * shape[1]).index_add(0, slots, values).view(shape)
 
         if part.amplitude is None:
-            return Start(spread(torch.ones(len(slots))))
+            return InitialCondition(spread(torch.ones(len(slots))))
         labels, owner = np.unique(parts[block.nodes], return_inverse=True)
         table = np.zeros((len(labels), block.width))
         table[owner[rows[:, 0]], block.columns] = part.sizes()
         size = torch.from_numpy(np.where(table > 0, table, 1)).to(device)[owner if len(labels) > 1 else [0]]
-        return Start(spread(part.amplitude), None if part.velocity is None else spread(part.velocity), size)
+        return InitialCondition(spread(part.amplitude), None if part.velocity is None else spread(part.velocity), size)
 
 
 def _picked(rows: Any, count: int, name: str) -> Index:
@@ -77,7 +77,7 @@ def _picked(rows: Any, count: int, name: str) -> Index:
     return index.astype(np.int64)
 
 
-def node_ends(graph: Graph, nodes: Any = None) -> Index:
+def picked_nodes(graph: Graph, nodes: Any = None) -> Index:
     """`[nodes, 1]`"""
     return (np.arange(graph.num_nodes) if nodes is None else _picked(nodes, graph.num_nodes, "nodes"))[:, None]
 
@@ -91,8 +91,8 @@ def edge_rows(graph: Graph, pairs: Index) -> Index:
 
 def edge_ends(graph: Graph, edges: Any = None) -> Index:
     """`[edges, 2]`: each undirected edge once, as i < j, sorted. Do not change it in place."""
-    ends = graph.hops.upper
-    return ends if edges is None else ends[_picked(edges, len(ends), "edges")]
+    pairs = graph.hops.upper
+    return pairs if edges is None else pairs[_picked(edges, len(pairs), "edges")]
 
 
 def row_owners(graph: Graph, level: Level) -> Index:

@@ -9,39 +9,12 @@ from scipy.sparse.csgraph import connected_components
 
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.pattern import Index, Pattern, ranges
-from dymag_ode.kernels.simd import BLOCK, LANES, kernel
+from dymag_ode.kernels.node_order import rank_by_locality
+from dymag_ode.kernels.simd import LANES
 
 # A graph is often asked for chunk after chunk of its nodes, and these cost a pass over all of it.
 _COMPONENTS: WeakKeyDictionary[Pattern, Index] = WeakKeyDictionary()
 _RANKS: WeakKeyDictionary[Pattern, Index] = WeakKeyDictionary()
-
-
-@kernel
-def _cluster(indptr: Index, src: Index, rank: Index, frontier: Index, members: Index, seen: np.ndarray) -> None:
-    """Grow one ball of `BLOCK` nodes after another, each from the edge of those before it."""
-    taken = head = tail = 0
-    for root in range(len(rank)):
-        if not seen[root]:
-            seen[root], frontier[tail] = True, root
-            tail += 1
-        while head < tail:
-            seed = frontier[head]
-            head += 1
-            if rank[seed] >= 0:
-                continue
-            done, full = taken, (taken // BLOCK + 1) * BLOCK
-            rank[seed], members[taken] = taken, seed
-            taken += 1
-            while done < taken:
-                node = members[done]
-                done += 1
-                for other in src[indptr[node] : indptr[node + 1]]:
-                    if rank[other] < 0 and taken < full:
-                        rank[other], members[taken] = taken, other
-                        taken += 1
-                    if not seen[other]:
-                        seen[other], frontier[tail] = True, other
-                        tail += 1
 
 
 def local_rank(graph: Graph) -> Index:
@@ -49,7 +22,9 @@ def local_rank(graph: Graph) -> Index:
     pattern, count = graph.hops, graph.num_nodes
     if pattern not in _RANKS:
         rank = np.full(count, -1)
-        _cluster(pattern.indptr, pattern.src, rank, np.empty_like(rank), np.empty_like(rank), np.zeros(count, bool))
+        rank_by_locality(
+            pattern.indptr, pattern.src, rank, np.empty_like(rank), np.empty_like(rank), np.zeros(count, bool)
+        )
         _RANKS[pattern] = rank
     return _RANKS[pattern]
 
@@ -75,7 +50,7 @@ def ball(pattern: Pattern, seeds: Index, radius: int, most: int) -> Index | None
 
 
 @dataclass(frozen=True)
-class Block:
+class SourceBlock:
     """Sources that are evolved together. Two of them share a column only if they lie in different components."""
 
     graphs: Index  # sorted
@@ -88,7 +63,7 @@ class Block:
         return int(self.columns.max()) + 1
 
 
-def pack(graph: Graph, parts: Index, roots: Index, entries: int) -> Iterator[Block]:
+def pack(graph: Graph, parts: Index, roots: Index, entries: int) -> Iterator[SourceBlock]:
     """Cover the sources at the nodes `roots` with blocks of about `entries` nodes × columns.
 
     A block holds whole graphs. Small graphs are grouped by size; a large one takes its sources in the order given.
@@ -107,10 +82,10 @@ def pack(graph: Graph, parts: Index, roots: Index, entries: int) -> Iterator[Blo
         members, nodes = order[ranges(starts[group], counts[group])], graph.nodes_of(graphs[group])
         width = max(entries // len(nodes) // LANES, 1) * LANES
         if len(group) > 1:
-            yield Block(graphs[group], nodes, members, column[members])
+            yield SourceBlock(graphs[group], nodes, members, column[members])
             continue
         for part in np.split(members, np.searchsorted(column[members], np.arange(width, widths[group[0]], width))):
-            yield Block(graphs[group], nodes, part, column[part] % width)
+            yield SourceBlock(graphs[group], nodes, part, column[part] % width)
 
 
 def _groups(widths: Index, sizes: Index, entries: int) -> Iterator[Index]:

@@ -18,7 +18,7 @@ ASYMMETRY = 1e-5
 Describe = Callable[[int, int], str]  # names the edge between two nodes, for a message
 
 
-class Clean(NamedTuple):
+class CleanArcs(NamedTuple):
     pattern: Pattern
     weights: Tensor | None  # [arcs], float64 on the host; None is all ones
     cleaning: dict[str, int]  # what the rules dropped, merged or added
@@ -69,7 +69,7 @@ def clean_arcs(
     one_way: np.ndarray | None,
     options: GraphOptions,
     describe: Describe,
-) -> Clean:
+) -> CleanArcs:
     """Apply the graph conventions to `index` `[2, arcs]`, whose entries are in range.
 
     `weighted` marks the arcs whose graph has weights, where only some graphs do. `one_way` marks the nodes of directed
@@ -99,7 +99,7 @@ def clean_arcs(
         weight = weight[:0] if weight is not None else None
     arcs, weight = _mirrored(keys, weight, one_way, options.symmetrize, describe)
     cleaning["mirrored"] = len(arcs) - len(keys)
-    return Clean(_pattern(arcs, num_nodes), weight, cleaning, loops > dropped, negative)
+    return CleanArcs(_pattern(arcs, num_nodes), weight, cleaning, loops > dropped, negative)
 
 
 def undirected(

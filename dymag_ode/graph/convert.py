@@ -31,7 +31,7 @@ def as_graph(inputs: Any, options: GraphOptions, follow_direction: bool = False)
     num_nodes = int(ptr[-1])
     if num_nodes > MAX_NODES:
         raise LimitError(f"The input has {num_nodes:,} nodes; the limit is {MAX_NODES:,}. Number the nodes from 0.")
-    arcs = sum(part.ends.shape[1] for part in parts)
+    arcs = sum(part.edge_index.shape[1] for part in parts)
     size = 64 * num_nodes + (300 if any(part.weight is not None for part in parts) else 160) * arcs
     require_memory(
         size, f"A graph of {num_nodes:,} nodes and {arcs:,} arcs", "Check that the nodes are numbered from 0."
@@ -90,9 +90,9 @@ def given_arcs(inputs: Any, name: str) -> tuple[Index, np.ndarray]:
 def _joined_index(parts: list[Arcs]) -> Index:
     """`[2, arcs]`, numbered across all the inputs."""
     index = np.concatenate(
-        [part.ends for part in parts] or [np.empty((2, 0), int)], 1, dtype=np.int64, casting="unsafe"
+        [part.edge_index for part in parts] or [np.empty((2, 0), int)], 1, dtype=np.int64, casting="unsafe"
     )
-    sizes, counts = [sum(part.sizes) for part in parts], [part.ends.shape[1] for part in parts]
+    sizes, counts = [sum(part.sizes) for part in parts], [part.edge_index.shape[1] for part in parts]
     limit = sizes[0] if len(parts) == 1 else np.repeat(np.array(sizes, np.uint64), counts)
     if np.count_nonzero(bad := index.view(np.uint64) >= limit):  # as unsigned, a negative index is huge
         arc = int(bad.any(0).argmax())
@@ -111,7 +111,7 @@ def _joined_weights(parts: list[Arcs]) -> tuple[Tensor | None, np.ndarray | None
     has_weights = [part.weight is not None for part in parts]
     if not any(has_weights):
         return None, None
-    counts = [part.ends.shape[1] for part in parts]
+    counts = [part.edge_index.shape[1] for part in parts]
     weight = torch.cat(
         [
             (torch.ones(count) if part.weight is None else part.weight).to(CPU, torch.float64)
@@ -124,8 +124,8 @@ def _joined_weights(parts: list[Arcs]) -> tuple[Tensor | None, np.ndarray | None
 def _describe(parts: list[Arcs], ptr: Index, src: int, dst: int) -> str:
     graph = int(np.searchsorted(ptr, src, "right")) - 1
     labels = [part.labels for part in parts for _ in part.sizes][graph]
-    ends = [int(end - ptr[graph]) for end in (src, dst)]
-    edge = f"the edge {tuple(ends if labels is None else [labels[end] for end in ends])}"
+    nodes = [int(node - ptr[graph]) for node in (src, dst)]
+    edge = f"the edge {tuple(nodes if labels is None else [labels[node] for node in nodes])}"
     return f"{edge} of graph {graph}" if len(ptr) > 2 else edge
 
 
@@ -145,7 +145,7 @@ def _gather(parts: list[Arcs], kind: str, name: str) -> Tensor:
     rows: list[Tensor] = []
     empty, lacking = torch.empty(0), ""
     for item, part in enumerate(parts):
-        count = sum(part.sizes) if kind == "node" else part.ends.shape[1]
+        count = sum(part.sizes) if kind == "node" else part.edge_index.shape[1]
         where = f"Item {item} of the input: " if len(parts) > 1 else ""
         try:
             values = as_tensor(getattr(part, kind)(name), f"The attribute {name!r}")

@@ -66,13 +66,13 @@ class Graph:
     def src(self) -> Tensor:
         """Where each arc starts, `[arcs]`."""
         self._warn_if_arcs_were_lost()
-        return self._ends[0]
+        return self._edge_index[0]
 
     @property
     def dst(self) -> Tensor:
         """Where each arc ends, `[arcs]`."""
         self._warn_if_arcs_were_lost()
-        return self._ends[1]
+        return self._edge_index[1]
 
     @cached_property
     def batch(self) -> Tensor:
@@ -114,7 +114,7 @@ class Graph:
         if weight.numel() == self.num_arcs and not weight.is_complex():
             values = weight.reshape(-1).index_select(0, self.order.incidence.tensor("src", weight.device))
             return product(self.pattern, values, u, exact=True)
-        return self.aggregate((weight[:, None] if weight.ndim < u.ndim else weight) * u[self._ends[0]])
+        return self.aggregate((weight[:, None] if weight.ndim < u.ndim else weight) * u[self._edge_index[0]])
 
     def aggregate(self, messages: Tensor) -> Tensor:
         """The sum over the arcs into each node: `[arcs, ...]` to `[nodes, ...]`."""
@@ -123,7 +123,7 @@ class Graph:
 
     def softmax(self, scores: Tensor) -> Tensor:
         """The softmax of `scores` `[arcs, ...]` over the arcs into each node."""
-        dst = self._ends[1]
+        dst = self._edge_index[1]
         largest = largest_by_group(self._rows(scores, self.num_arcs, "softmax").detach(), dst, self.num_nodes)
         shares = (scores - largest.index_select(0, dst)).exp()
         return shares / self.aggregate(shares).index_select(0, dst)
@@ -173,7 +173,7 @@ class Graph:
             )
 
     @cached_property
-    def _ends(self) -> Tensor:
+    def _edge_index(self) -> Tensor:
         self._require_known_direction()
         return torch.from_numpy(np.stack([self.pattern.src, self.pattern.dst]).take(self.order.entries, 1)).to(
             self.device

@@ -22,7 +22,7 @@ class Arcs(NamedTuple):
     """One input. `node` and `edge` look an attribute up by name."""
 
     sizes: list[int]  # nodes in each graph; a Batch has several
-    ends: Index  # [2, arcs]: src and dst
+    edge_index: Index  # [2, arcs]: src and dst
     weight: Tensor | None  # [arcs]
     node: Callable[[str], Any]
     edge: Callable[[str], Any]
@@ -172,7 +172,7 @@ def _from_data(data: Any, options: GraphOptions) -> Arcs:
         if not is_matrix(matrix := attributes[key]):
             matrix = as_tensor(matrix, key).to_sparse()
         arcs = _from_matrix(matrix, options.weight is not None)
-        index, weight = arcs.ends[::-1] if key == "adj_t" else arcs.ends, arcs.weight
+        index, weight = arcs.edge_index[::-1] if key == "adj_t" else arcs.edge_index, arcs.weight
         num_nodes, device = arcs.sizes[0], arcs.device
     else:
         edge_index = as_tensor([] if edge_index is None else edge_index, "edge_index")

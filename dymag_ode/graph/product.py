@@ -8,71 +8,22 @@ import warnings
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from dymag_ode.graph.derivatives import is_transformed
 from dymag_ode.graph.exact_sums import exact_product
 from dymag_ode.graph.pattern import Index, Pattern
-from dymag_ode.kernels import simd
-from dymag_ode.kernels.simd import LANES, kernel, load, store, widen, zeros
-
-
-@kernel
-def _product_kernel(indptr: Index, src: Index, values: np.ndarray, u: np.ndarray, out: np.ndarray) -> None:
-    columns = u.shape[1]
-    for row in range(len(indptr) - 1):
-        first, last = np.uint64(indptr[row]), np.uint64(indptr[row + 1])
-        column = 0
-        while column + 2 * LANES <= columns:
-            left, right = zeros(), zeros()
-            for entry in range(first, last):
-                offset = src[entry] * columns + column
-                left = left + widen(load(u, offset)) * values[entry]
-                right = right + widen(load(u, offset + LANES)) * values[entry]
-            store(out, row * columns + column, left)
-            store(out, row * columns + column + LANES, right)
-            column += 2 * LANES
-        while column < columns and columns >= LANES:
-            column = min(column, columns - LANES)  # the last vector overlaps the one before it
-            left = zeros()
-            for entry in range(first, last):
-                left = left + widen(load(u, src[entry] * columns + column)) * values[entry]
-            store(out, row * columns + column, left)
-            column += LANES
-        for rest in range(column, columns):
-            total = 0.0
-            for entry in range(first, last):
-                total += np.float64(values[entry]) * u[src[entry], rest]
-            out[row, rest] = total
-
-
-@kernel
-def _pairs_kernel(indptr: Index, src: Index, left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
-    columns, lanes = left.shape[1], np.zeros(LANES)
-    whole = columns // LANES * LANES
-    for row in range(len(indptr) - 1):
-        for entry in range(indptr[row], indptr[row + 1]):
-            total, other = 0.0, src[entry]
-            if whole:
-                sums = zeros()
-                for column in range(0, whole, LANES):
-                    sums = sums + load(left, row * columns + column) * load(right, other * columns + column)
-                store(lanes, 0, sums)
-                for lane in range(LANES):
-                    total += lanes[lane]
-            for column in range(whole, columns):
-                total += left[row, column] * right[other, column]
-            out[entry] = total
+from dymag_ode.kernels import switch
+from dymag_ode.kernels.product import csr_dot_products, csr_product
 
 
 def _pair_sums(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
     """For each entry (i, j), the dot product of `left[i]` and `right[j]`."""
-    if simd.use_kernels(left.device) and not (torch.is_grad_enabled() or is_transformed()):
+    if switch.use_kernels(left.device) and not (torch.is_grad_enabled() or is_transformed()):
         out = left.new_empty(len(pattern.src))
         rows, columns = (each.detach().contiguous().numpy() for each in (left, right))
-        _pairs_kernel(pattern.indptr, pattern.src, rows, columns, out.numpy())
+        csr_dot_products(pattern.indptr, pattern.src, rows, columns, out.numpy())
         return out
     src, dst = pattern.tensor("src", left.device), pattern.tensor("dst", left.device)
     return (left.index_select(0, dst) * right.index_select(0, src)).sum(1)
@@ -81,9 +32,9 @@ def _pair_sums(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
 def _multiply(pattern: Pattern, values: Tensor, u: Tensor, exact: bool) -> Tensor:
     if exact and u.dtype == torch.float64:
         return exact_product(pattern, values, u)
-    if simd.use_kernels(u.device):
+    if switch.use_kernels(u.device):
         out = u.new_empty(pattern.num_rows, u.shape[1])
-        _product_kernel(pattern.indptr, pattern.src, values.contiguous().numpy(), u.contiguous().numpy(), out.numpy())
+        csr_product(pattern.indptr, pattern.src, values.contiguous().numpy(), u.contiguous().numpy(), out.numpy())
         return out
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sparse")

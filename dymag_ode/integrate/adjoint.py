@@ -16,11 +16,11 @@ from dymag_ode.dynamics.system import System
 from dymag_ode.dynamics.tensors import detached
 from dymag_ode.errors import FieldError
 from dymag_ode.graph.derivatives import first_order_only
-from dymag_ode.integrate.march import Counted, march
 from dymag_ode.integrate.modes import plain_modes
-from dymag_ode.integrate.scheme import Scheme
-from dymag_ode.integrate.stats import Tally
+from dymag_ode.integrate.stats import StatsRecorder
+from dymag_ode.integrate.step_control import StepControl
 from dymag_ode.integrate.steppers import AdaptiveStepper, FixedStepper, Step, Stepper, make_stepper
+from dymag_ode.integrate.time_loop import CountedDerivative, step_to_times
 
 
 class Checkpoints:
@@ -70,8 +70,8 @@ class _AdjointStepper(AdaptiveStepper):
 
     def error_ratio(self, error: Tensor, y1: Tensor) -> Tensor:
         size = torch.maximum(self.y[: self.count].abs(), y1[: self.count].abs())
-        floor = (self.scheme.atol * size.max()).clamp(min=torch.finfo(size.dtype).tiny)
-        return (error[: self.count].abs() / (self.scheme.rtol * size + floor)).max()
+        floor = (self.control.atol * size.max()).clamp(min=torch.finfo(size.dtype).tiny)
+        return (error[: self.count].abs() / (self.control.rtol * size + floor)).max()
 
 
 @dataclass
@@ -79,10 +79,10 @@ class _Solve:
     system: System  # cut from the autograd graph, with `leaves` in place of the tensors that need gradients
     leaves: list[Tensor]
     times: tuple[float, ...]
-    scheme: Scheme
+    control: StepControl
     size: Tensor | float
-    func: Counted
-    tally: Tally
+    func: CountedDerivative
+    recorder: StatsRecorder
 
 
 class _Backward:
@@ -113,9 +113,9 @@ class _Backward:
 
     def run(self, checkpoints: Checkpoints, grad: Tensor) -> list[Tensor | None]:
         """The gradients of y0 and of the leaves, given those of the snapshots."""
-        times, scheme = list(self.solve.times), self.solve.scheme.backward()
-        kind = FixedStepper if scheme.is_fixed else _AdjointStepper
-        stepper: Any = kind(self.derivative, -times[-1], self.like.new_zeros(sum(self.counts)), scheme)
+        times, control = list(self.solve.times), self.solve.control.backward()
+        kind = FixedStepper if control.is_fixed else _AdjointStepper
+        stepper: Any = kind(self.derivative, -times[-1], self.like.new_zeros(sum(self.counts)), control)
         stepper.count = self.counts[0]
         # Steps that land on a snapshot or on the end of a forward step were already paid for in the forward pass.
         stepper.steps = -len(times) - len(checkpoints.times)
@@ -137,10 +137,10 @@ class _Backward:
 class _Adjoint(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, solve: _Solve, y0: Tensor, *tensors: Tensor) -> Tensor:
-        stepper = make_stepper(solve.func, 0.0, y0.detach(), solve.scheme, solve.size)
+        stepper = make_stepper(solve.func, 0.0, y0.detach(), solve.control, solve.size)
         ctx.solve, ctx.checkpoints = solve, Checkpoints(stepper)
         ctx.save_for_backward(y0, *tensors)  # so that autograd refuses a parameter that was changed in place
-        return march(stepper, solve.times, after_step=ctx.checkpoints.note)
+        return step_to_times(stepper, solve.times, after_step=ctx.checkpoints.note)
 
     @staticmethod
     @first_order_only("the adjoint")
@@ -150,7 +150,7 @@ class _Adjoint(torch.autograd.Function):
         scale, before = grad.abs().max().clamp(min=torch.finfo(grad.dtype).tiny), solve.func.calls
         with plain_modes():
             grads = _Backward(solve, y0).run(ctx.checkpoints, (grad / scale).nan_to_num(0))
-        solve.tally.backward(solve.func.calls - before)
+        solve.recorder.backward(solve.func.calls - before)
         return None, *(None if each is None else each * scale.to(each.device) for each in grads)
 
 
@@ -159,11 +159,11 @@ def adjoint_states(
     hidden: list[Tensor],
     y0: Tensor,
     times: tuple[float, ...],
-    scheme: Scheme,
+    control: StepControl,
     size: Tensor | float,
-    tally: Tally,
+    recorder: StatsRecorder,
 ) -> tuple[Tensor, int]:
     """The states at `times`, with the adjoint as their backward pass, and the number of evaluations."""
     copy, originals, leaves = detached(system)
-    solve = _Solve(copy, leaves + hidden, times, scheme, size, Counted(copy.derivative), tally)
+    solve = _Solve(copy, leaves + hidden, times, control, size, CountedDerivative(copy.derivative), recorder)
     return _Adjoint.apply(solve, y0, *originals, *hidden), solve.func.calls

@@ -13,12 +13,12 @@ from torch import Tensor
 
 from dymag_ode.errors import CheckError
 from dymag_ode.graph.graph import Graph
-from dymag_ode.integrate.direct import Start
+from dymag_ode.integrate.direct import InitialCondition
 from dymag_ode.integrate.options import CHECK
-from dymag_ode.integrate.scheme import Scheme
+from dymag_ode.integrate.step_control import StepControl
 
 Result = TypeVar("Result")
-Judge = Callable[[list[Tensor], list[Tensor]], float]
+FeatureErrorFn = Callable[[list[Tensor], list[Tensor]], float]
 """From a sample's snapshots and their reference, the error of what is derived from them. `CHECK` is allowed."""
 
 # A solve passes at once only with an error this many times below the limit, as unchecked sources may be worse.
@@ -43,15 +43,15 @@ def collecting_failures() -> Iterator[dict[int, str]]:
 
 @dataclass(frozen=True)
 class Attempt(Generic[Result]):
-    """What one scheme gave. `error` is None if it was not checked, and `derived_error` asks a `Judge`."""
+    """What one control gave. `error` is None if it was not checked, and `feature_error` asks a `FeatureErrorFn`."""
 
     result: Result
     error: float | None
     by_graph: dict[int, np.ndarray] = field(default_factory=dict)  # each checked graph's error at each time
-    derived_error: Callable[[], float] = lambda: 0.0
+    feature_error: Callable[[], float] = lambda: 0.0
 
 
-def errors_by_graph(graph: Graph, start: Start, got: Tensor, exact: Tensor) -> np.ndarray:
+def errors_by_graph(graph: Graph, start: InitialCondition, got: Tensor, exact: Tensor) -> np.ndarray:
     """`[graphs, T]`: the largest entry error, relative to the source's size.
 
     Where the response has grown past ten times that size, it is relative to a tenth of the response so far.
@@ -78,30 +78,30 @@ class CrossCheck:
     linear: bool
     names_graphs: bool  # the input is several graphs
 
-    def tightened(self, scheme: Scheme, attempt: Callable[[Scheme], Attempt[Result]]) -> Attempt[Result]:
+    def tightened(self, control: StepControl, attempt: Callable[[StepControl], Attempt[Result]]) -> Attempt[Result]:
         """The first attempt that passes."""
-        *looser, tightest = scheme.attempts()
+        *looser, tightest = control.attempts()
         for each in looser:
             found = attempt(each)
             allowed = self.limit / MARGIN if each is looser[0] else self.limit
-            if found.error is None or (found.error <= allowed and found.derived_error() <= self.derived_limit):
+            if found.error is None or (found.error <= allowed and found.feature_error() <= self.feature_limit):
                 return found
         found = attempt(tightest)
         if found.error is None or found.error <= self.limit:
             return found
         failed = {number: errors for number, errors in found.by_graph.items() if errors.max() > self.limit}
-        reasons = {number: self._reason(scheme, errors.max(), errors) for number, errors in failed.items()}
+        reasons = {number: self._reason(control, errors.max(), errors) for number, errors in failed.items()}
         if reasons and not self.linear and (failures := _FAILURES.get()) is not None:
             failures.update({number: f"The cross-check failed: {reason}" for number, reason in reasons.items()})
             return found
         error = CheckError(
-            self._message(reasons) if reasons else self._message({-1: self._reason(scheme, found.error)})
+            self._message(reasons) if reasons else self._message({-1: self._reason(control, found.error)})
         )
         error.graphs = reasons
         raise error
 
     @property
-    def derived_limit(self) -> float:
+    def feature_limit(self) -> float:
         return max(self.limit, CHECK)
 
     def _message(self, reasons: dict[int, str]) -> str:
@@ -110,19 +110,19 @@ class CrossCheck:
         also = ", ".join(str(number) for number, _ in others[:_NAMED_GRAPHS]) + ", …" * (len(others) > _NAMED_GRAPHS)
         return f"The cross-check failed{where}: {reason}" + f" These graphs failed too: {also}." * bool(others)
 
-    def _reason(self, scheme: Scheme, error: float, by_time: np.ndarray | None = None) -> str:
-        schemes = scheme.attempts()
-        remedy = "Take a smaller step_size" if scheme.is_fixed else "Tighten rtol and atol"
-        if len(schemes) > 1:
+    def _reason(self, control: StepControl, error: float, by_time: np.ndarray | None = None) -> str:
+        controls = control.attempts()
+        remedy = "Take a smaller step_size" if control.is_fixed else "Tighten rtol and atol"
+        if len(controls) > 1:
             remedy = "The dynamics may be chaotic: ask for earlier times"
             remedy = "Check that closed_form solves rhs" if self.closed else remedy
-        if scheme.detail is not None and not scheme.is_fixed:
+        if control.time_resolution is not None and not control.is_fixed:
             remedy += ", or set a step_size shorter than the field's quickest change in time"
         reference, passing = "the closed form" if self.closed else "a tighter solve", ""
         if by_time is not None:
             count = int((by_time > self.limit).argmax())
             passing = f" The last time that passes is t = {self.times[count - 1]:g}." if count else " No time passes."
         return (
-            f"{schemes[-1]} has an error of {error:.2g} against {reference}, and check={self.limit:g} is allowed."
+            f"{controls[-1]} has an error of {error:.2g} against {reference}, and check={self.limit:g} is allowed."
             f"{passing} {remedy}, or raise check to accept the error."
         )

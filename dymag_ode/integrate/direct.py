@@ -11,22 +11,22 @@ from dymag_ode.errors import SettingError, SolverError
 from dymag_ode.graph.attributes import place
 from dymag_ode.graph.derivatives import with_first_derivatives
 from dymag_ode.integrate.adjoint import adjoint_states
-from dymag_ode.integrate.march import Counted, Shadow, march, scipy_states
-from dymag_ode.integrate.scheme import Scheme
-from dymag_ode.integrate.stats import Tally
+from dymag_ode.integrate.stats import StatsRecorder
+from dymag_ode.integrate.step_control import StepControl
 from dymag_ode.integrate.steppers import make_stepper
+from dymag_ode.integrate.time_loop import CountedDerivative, GradientStepLimiter, scipy_states, step_to_times
 
 
-class Start(NamedTuple):
+class InitialCondition(NamedTuple):
     """`u0` and `v0` are `[nodes, columns]`. `size` is that of the source behind each entry: positive, and broadcast."""
 
     u0: Tensor
     v0: Tensor | None = None
     size: Tensor | float = 1.0
 
-    def columns(self, which: Tensor | slice) -> "Start":
+    def columns(self, which: Tensor | slice) -> "InitialCondition":
         size = self.size[:, which] if isinstance(self.size, Tensor) else self.size
-        return Start(self.u0[:, which], None if self.v0 is None else self.v0[:, which], size)
+        return InitialCondition(self.u0[:, which], None if self.v0 is None else self.v0[:, which], size)
 
 
 class Trajectory(NamedTuple):
@@ -35,34 +35,40 @@ class Trajectory(NamedTuple):
     nfe: int
 
 
-def placed_start(system: System, start: Start) -> tuple[Tensor, Tensor]:
+def placed_start(system: System, start: InitialCondition) -> tuple[Tensor, Tensor]:
     u0 = place(start.u0, system.graph.device, system.graph.dtype)
     return u0, torch.zeros_like(u0) if start.v0 is None else place(start.v0, u0.device, system.graph.dtype)
 
 
-def integrate(system: System, start: Start, times: Tensor, scheme: Scheme, tally: Tally) -> Trajectory:
-    """Solve from t = 0 to each of `times` `[T]`. `tally` counts the adjoint's backward pass."""
+def integrate(
+    system: System, start: InitialCondition, times: Tensor, control: StepControl, recorder: StatsRecorder
+) -> Trajectory:
+    """Solve from t = 0 to each of `times` `[T]`. `recorder` counts the adjoint's backward pass."""
     u0, v0 = placed_start(system, start)
     y0 = system.initial_state(u0, v0)
     size = _tolerance_scale(system, start.size, y0)
-    values, func, nfe = tuple(times.tolist()), Counted(system.derivative), 0
+    values, func, nfe = tuple(times.tolist()), CountedDerivative(system.derivative), 0
     hidden = system.hidden_tensors(u0, v0) if torch.is_grad_enabled() else []
     gradients = torch.is_grad_enabled() and (y0.requires_grad or bool(hidden) or system.holds_gradients())
-    if gradients and "scipy_solver" in (scheme.solver.method, scheme.solver.adjoint_method):
+    if gradients and "scipy_solver" in (control.solver.method, control.solver.adjoint_method):
         raise SettingError("scipy_solver gives no gradients. Use another method, or call under torch.no_grad().")
-    if gradients and scheme.solver.adjoint:
-        states, nfe = adjoint_states(system, hidden, y0, values, scheme, size, tally)
-    elif scheme.solver.method == "scipy_solver":
-        states = scipy_states(func, y0, values, scheme, size)
+    if gradients and control.solver.adjoint:
+        states, nfe = adjoint_states(system, hidden, y0, values, control, size, recorder)
+    elif control.solver.method == "scipy_solver":
+        states = scipy_states(func, y0, values, control, size)
     else:
-        shadow = Shadow(system.derivative, y0, scheme, size, values[-1]) if gradients and not scheme.is_fixed else None
+        limiter = (
+            GradientStepLimiter(system.derivative, y0, control, size, values[-1])
+            if gradients and not control.is_fixed
+            else None
+        )
         with torch.set_grad_enabled(gradients):
-            states = march(make_stepper(func, 0.0, y0, scheme, size), values, shadow)
+            states = step_to_times(make_stepper(func, 0.0, y0, control, size), values, limiter)
     if not torch.stack(states.detach().aminmax()).isfinite().all():
         remedy = (
-            "Take a smaller step_size, or an adaptive method" if scheme.is_fixed else "Check the equation's settings"
+            "Take a smaller step_size, or an adaptive method" if control.is_fixed else "Check the equation's settings"
         )
-        raise SolverError(f"The solve diverged: its state is not finite ({scheme}). {remedy}.")
+        raise SolverError(f"The solve diverged: its state is not finite ({control}). {remedy}.")
     if times.requires_grad and torch.is_grad_enabled():
         with torch.no_grad():
             slopes = torch.stack([system.derivative(t, y) for t, y in zip(values, states, strict=True)])

@@ -14,11 +14,11 @@ from dymag_ode.dynamics.system import System
 from dymag_ode.errors import InputError, SettingError
 from dymag_ode.graph.convert import as_graph
 from dymag_ode.graph.options import GraphOptions
-from dymag_ode.integrate.march import march
-from dymag_ode.integrate.scheme import Scheme
 from dymag_ode.integrate.signals import node_values
 from dymag_ode.integrate.solver import Solver
+from dymag_ode.integrate.step_control import StepControl
 from dymag_ode.integrate.steppers import make_stepper
+from dymag_ode.integrate.time_loop import step_to_times
 
 DURATION = 200.0
 _SEGMENTS = 100  # each is one solve, under the solver's step limit
@@ -62,10 +62,10 @@ def running_exponent(
         return torch.cat([slope.flatten(), (stretch - rate * v).flatten(), rate[None]])
 
     joined = torch.cat([state.flatten(), direction / direction.norm(), state.new_zeros(1)])
-    scheme, times = Scheme.pick(solver or Solver(), 1e-5, 1e-7), np.linspace(0, duration, _SEGMENTS + 1)
+    control, times = StepControl.pick(solver or Solver(), 1e-5, 1e-7), np.linspace(0, duration, _SEGMENTS + 1)
     growth = [0.0]
     for begin, end in zip(times[:-1].tolist(), times[1:].tolist(), strict=True):
-        joined = march(make_stepper(derivative, begin, joined, scheme), (end,))[-1]
+        joined = step_to_times(make_stepper(derivative, begin, joined, control), (end,))[-1]
         growth.append(float(joined[-1]))
     later = times[_TRANSIENT + 1 :]
     return later, (np.array(growth[_TRANSIENT + 1 :]) - growth[_TRANSIENT]) / (later - times[_TRANSIENT])

@@ -12,7 +12,7 @@ from torch import Tensor
 from dymag_ode.graph.attributes import place
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.product import Operator
-from dymag_ode.integrate.direct import Start
+from dymag_ode.integrate.direct import InitialCondition
 from dymag_ode.kernels.simd import LANES
 
 _TERMS_AT_ONCE = 32
@@ -44,8 +44,8 @@ def _combined(series: Tensor, terms: list[Tensor]) -> Tensor:
     It is taken in float64: in float32, `torch.set_float32_matmul_precision` could cut it to three digits.
     """
     like, parts = terms[0], []
-    for pieces in zip(*(term.split(_entries_at_once(like.device) // 4) for term in terms), strict=True):
-        stack = torch.stack(pieces).double()
+    for slices in zip(*(term.split(_entries_at_once(like.device) // 4) for term in terms), strict=True):
+        stack = torch.stack(slices).double()
         u = torch.complex(series.real @ stack, series.imag @ stack) if series.is_complex() else series @ stack
         parts.append(place(u, like.device, like.dtype))
     return torch.cat(parts, 1)
@@ -93,7 +93,7 @@ class Polynomial:
             before, term = term, doubled(term) - before if order else doubled(term) / 2
             yield term
 
-    def apply(self, doubled: Operator, start: Start, entries: Tensor | None = None) -> Tensor:
+    def apply(self, doubled: Operator, start: InitialCondition, entries: Tensor | None = None) -> Tensor:
         """The snapshots `[T, nodes, columns]`, or `[T, entries]` of each, placed as `doubled` is."""
         like, total = doubled.values, None
         for part, x in enumerate([start.u0] if start.v0 is None else [start.u0, start.v0]):
@@ -105,7 +105,7 @@ class Polynomial:
         assert total is not None
         return total if entries is not None else total.view(len(total), *start.u0.shape)
 
-    def evolve(self, graph: Graph, start: Start, device: torch.device, dtype: torch.dtype) -> Tensor:
+    def evolve(self, graph: Graph, start: InitialCondition, device: torch.device, dtype: torch.dtype) -> Tensor:
         """The snapshots on a whole graph, in the precision of `dtype`. A few columns' terms are held at a time."""
         doubled = self.doubled(graph.operator).to(device, self.precision(graph, dtype))
         width = max(_entries_at_once(device) // graph.num_nodes // LANES, 1) * LANES

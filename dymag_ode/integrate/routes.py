@@ -17,14 +17,14 @@ from dymag_ode.errors import SettingError
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.inputs import CPU
 from dymag_ode.graph.laplacian import spectral_bound
-from dymag_ode.integrate.check import Attempt, CrossCheck, Judge, Result, errors_by_graph
-from dymag_ode.integrate.direct import Start, Trajectory, integrate, placed_start
+from dymag_ode.integrate.check import Attempt, CrossCheck, FeatureErrorFn, Result, errors_by_graph
+from dymag_ode.integrate.direct import InitialCondition, Trajectory, integrate, placed_start
 from dymag_ode.integrate.options import SolveOptions
 from dymag_ode.integrate.polynomial import Polynomial
-from dymag_ode.integrate.scheme import Scheme
 from dymag_ode.integrate.solver import Solver
-from dymag_ode.integrate.spectral import Fit, Response, has_closed_form
-from dymag_ode.integrate.stats import Tally
+from dymag_ode.integrate.spectral import FittedPolynomial, SpectralResponse, has_closed_form
+from dymag_ode.integrate.stats import StatsRecorder
+from dymag_ode.integrate.step_control import StepControl
 
 # Past this many of its fastest time scales, explicit steps are slow, and `auto` takes the closed form.
 STIFF = 200
@@ -32,51 +32,51 @@ STIFF = 200
 TIMED_STEPS = 100, 1000
 _CACHED_BYTES, _CACHED_FITS = 2**20, 128
 _DEFAULT_SOLVER = Solver()
-_fits: dict[Hashable, tuple[str, Fit]] = {}
+_fits: dict[Hashable, tuple[str, FittedPolynomial]] = {}
 
-Sample = Callable[[], list[tuple[Graph, Start]]]
+SampleFn = Callable[[], list[tuple[Graph, InitialCondition]]]
 
 
 @dataclass(eq=False)
-class Direct:
-    """The direct route, with a scheme that has passed the check."""
+class DirectPlan:
+    """The direct route, with a control that has passed the check."""
 
     field: ODEFunc
     times: Tensor
-    scheme: Scheme
+    control: StepControl
     device: torch.device
     dtype: torch.dtype
-    tally: Tally
+    recorder: StatsRecorder
     checked: Trajectory | None = None  # the check's own solve, if it was a single one
 
     def bind(self, graph: Graph) -> System:
         return System.bind(self.field, graph.to(self.device, self.dtype))
 
-    def solve(self, system: System, start: Start) -> Trajectory:
-        return integrate(system, start, self.times, self.scheme, self.tally)
+    def solve(self, system: System, start: InitialCondition) -> Trajectory:
+        return integrate(system, start, self.times, self.control, self.recorder)
 
 
 @dataclass
-class Request:
+class RoutePlanner:
     """One field on one input. `sample` gives the few sources that are checked."""
 
     field: ODEFunc
     graph: Graph
     options: SolveOptions
     device: torch.device
-    sample: Sample
+    sample: SampleFn
     velocity: bool
     gradients: bool  # at first, whether the start needs them; `plan` adds the field, the graph and the times
     columns: int = 1
     complex_start: bool = False
-    judge: Judge | None = None
-    _reference: tuple[Direct, list[Tensor]] | None = None
-    _detail: float | None = None
+    feature_error_fn: FeatureErrorFn | None = None
+    _reference: tuple[DirectPlan, list[Tensor]] | None = None
+    _time_resolution: float | None = None
 
     def __post_init__(self) -> None:
-        self.tally = Tally()
+        self.recorder = StatsRecorder()
 
-    def plan(self) -> Polynomial | Direct:
+    def plan(self) -> Polynomial | DirectPlan:
         """What evolves the sources. Its route, its error and a spectral solve's cost go to the open records."""
         field, route = self.field, self.options.route
         if route == "chebyshev" and not has_closed_form(field):
@@ -118,20 +118,20 @@ class Request:
         self.gradients &= torch.is_grad_enabled()
         if torch.is_grad_enabled() and not self.gradients and not (is_built_in(self.field) and self.field.linear):
             system = System.bind(self.field, self.graph.representative().to(self.device, self.options.dtype))
-            start = Start(torch.ones(system.graph.num_nodes, self.columns))
+            start = InitialCondition(torch.ones(system.graph.num_nodes, self.columns))
             self.gradients = bool(system.hidden_tensors(*placed_start(system, start))) or system.holds_gradients()
         end = self.options.time_values()[-1]
         probe(self.field, self.graph, end, self.columns, self.gradients)
         probe_batch(self.field, self.graph, end, self.columns)
         # While little happens, steps grow so long that a solve and its check would both jump over a later pulse.
         steps = min(max(self.options.num_times, TIMED_STEPS[0]), TIMED_STEPS[1], self.options.solver.max_steps / 2)
-        self._detail = end / steps if reads_time(self.field, self.graph, self.columns) else None
+        self._time_resolution = end / steps if reads_time(self.field, self.graph, self.columns) else None
 
-    def _response(self, bound: float) -> Response:
+    def _response(self, bound: float) -> SpectralResponse:
         options = self.options
         tail = 1e-9 if self.gradients or options.dtype == torch.float64 else 1e-6
         tail = max(min(tail, (options.check or 1) / 10, options.solver.rtol or 1), 1e-13)
-        return Response(self.field, self.times(), bound, self.velocity, tail, 2 * self.gradients)
+        return SpectralResponse(self.field, self.times(), bound, self.velocity, tail, 2 * self.gradients)
 
     def _bound(self) -> float:
         return spectral_bound(self.graph.operator, self.graph.kind)
@@ -168,42 +168,44 @@ class Request:
                     _fits.clear()
                 _fits[key] = found
         route, fit = found
-        self.tally.route(route, None if self.options.check is None else fit.error)
-        self.tally.forward(fit.nfe, shared=key)
+        self.recorder.route(route, None if self.options.check is None else fit.error)
+        self.recorder.forward(fit.nfe, shared=key)
         return fit.polynomial
 
-    def _fit(self, response: Response) -> tuple[str, Fit]:
+    def _fit(self, response: SpectralResponse) -> tuple[str, FittedPolynomial]:
         options, closed = self.options, has_closed_form(self.field)
         if options.route == "chebyshev":
             return "chebyshev", response.closed()
         finest = self.gradients and options.dtype == torch.float64
-        scheme = Scheme.pick(options.solver, 1e-9 if finest else 1e-7, 1e-11 if finest else 1e-8, self._detail)
+        control = StepControl.pick(
+            options.solver, 1e-9 if finest else 1e-7, 1e-11 if finest else 1e-8, self._time_resolution
+        )
         if closed and options.route == "auto" and options.solver == _DEFAULT_SOLVER:
             rate = response.fastest_rate()
             if rate * options.time_values()[-1] > STIFF:
                 if not is_built_in(self.field):  # nothing else would notice a closed form of some other equation
                     early = replace(response, times=torch.tensor([0.3, 3, 10], dtype=torch.float64) / rate)
                     with torch.no_grad():
-                        self.cross_check.tightened(scheme, partial(self._spectral_attempt, early))
+                        self.cross_check.tightened(control, partial(self._spectral_attempt, early))
                 return "chebyshev", response.closed()
-        found = self.cross_check.tightened(scheme, partial(self._spectral_attempt, response))
+        found = self.cross_check.tightened(control, partial(self._spectral_attempt, response))
         return "spectral", found.result._replace(error=found.error)
 
-    def _spectral_attempt(self, response: Response, scheme: Scheme) -> Attempt[Fit]:
-        fit = response.solved(scheme, self.tally, self.options.check is not None)
+    def _spectral_attempt(self, response: SpectralResponse, control: StepControl) -> Attempt[FittedPolynomial]:
+        fit = response.solved(control, self.recorder, self.options.check is not None)
         if has_closed_form(self.field) or self.options.check is None:
             return Attempt(fit, fit.error)
         with torch.no_grad():
             got = [self._applied(fit.polynomial, graph, start) for graph, start in self.sample()]
-            return self._compared(fit, got, self._tighter(self.reference_plan(scheme, 1e-8)))
+            return self._compared(fit, got, self._tighter(self.reference_plan(control, 1e-8)))
 
-    def direct_plans(self) -> list[Direct]:
-        """The direct route under each scheme that may be tried, the loosest first. None of them is checked yet."""
-        return [self._direct_plan(scheme) for scheme in self._direct_scheme().attempts()]
+    def direct_plans(self) -> list[DirectPlan]:
+        """The direct route under each control that may be tried, the loosest first. None of them is checked yet."""
+        return [self._direct_plan(control) for control in self._direct_control().attempts()]
 
-    def reference_plan(self, scheme: Scheme, rtol: float = 1e-7) -> Direct:
-        """The tighter solve that checks one under `scheme`."""
-        return Direct(self.field, self.times(), scheme.reference(rtol), self.device, torch.float64, self.tally)
+    def reference_plan(self, control: StepControl, rtol: float = 1e-7) -> DirectPlan:
+        """The tighter solve that checks one under `control`."""
+        return DirectPlan(self.field, self.times(), control.reference(rtol), self.device, torch.float64, self.recorder)
 
     @cached_property
     def cross_check(self) -> CrossCheck:
@@ -213,23 +215,25 @@ class Request:
             self.options.check or math.inf, self.options.time_values(), closed, self.field.linear, is_batch
         )
 
-    def _direct_scheme(self) -> Scheme:
+    def _direct_control(self) -> StepControl:
         self._inspect()
-        rtol = 1e-6 if self.field.linear or self._detail else 1e-4  # a switch in time fools the error estimate
+        rtol = 1e-6 if self.field.linear or self._time_resolution else 1e-4  # a switch in time fools the error estimate
         if self.gradients:
             rtol = 1e-8 if self.options.dtype == torch.float64 else min(rtol, 1e-5)
-        return Scheme.pick(self.options.solver, rtol, rtol / 100, self._detail)
+        return StepControl.pick(self.options.solver, rtol, rtol / 100, self._time_resolution)
 
-    def _direct_plan(self, scheme: Scheme) -> Direct:
-        return Direct(self.field, self.times(), scheme, self.device, scheme.precision(self.options.dtype), self.tally)
+    def _direct_plan(self, control: StepControl) -> DirectPlan:
+        return DirectPlan(
+            self.field, self.times(), control, self.device, control.precision(self.options.dtype), self.recorder
+        )
 
-    def _direct(self) -> Direct:
-        found = self.cross_check.tightened(self._direct_scheme(), self._direct_attempt)
-        self.tally.route("direct", found.error)
+    def _direct(self) -> DirectPlan:
+        found = self.cross_check.tightened(self._direct_control(), self._direct_attempt)
+        self.recorder.route("direct", found.error)
         return found.result
 
-    def _direct_attempt(self, scheme: Scheme) -> Attempt[Direct]:
-        direct = self._direct_plan(scheme)
+    def _direct_attempt(self, control: StepControl) -> Attempt[DirectPlan]:
+        direct = self._direct_plan(control)
         if self.options.check is None:
             return Attempt(direct, None)
         with torch.no_grad():
@@ -238,18 +242,22 @@ class Request:
                 exact = replace(self._response(self._bound()), tail=1e-12).closed().polynomial
                 want = [self._applied(exact, graph, start) for graph, start in self.sample()]
             else:
-                want = self._tighter(self.reference_plan(scheme))
+                want = self._tighter(self.reference_plan(control))
         direct.checked = got[0] if len(got) == 1 and not self.gradients else None
         snapshots = [each.u for each in got]
         attempt = self._compared(direct, snapshots, want)
-        return replace(attempt, derived_error=partial(self.judge, snapshots, want)) if self.judge else attempt
+        return (
+            replace(attempt, feature_error=partial(self.feature_error_fn, snapshots, want))
+            if self.feature_error_fn
+            else attempt
+        )
 
-    def _applied(self, polynomial: Polynomial, graph: Graph, start: Start) -> Tensor:
+    def _applied(self, polynomial: Polynomial, graph: Graph, start: InitialCondition) -> Tensor:
         return polynomial.evolve(graph, start, self.device, torch.float64)
 
-    def _tighter(self, plan: Direct) -> list[Tensor]:
+    def _tighter(self, plan: DirectPlan) -> list[Tensor]:
         """The sample's snapshots under a reference plan. Two attempts in a row may share them."""
-        if self._reference is None or not math.isclose(plan.scheme.rtol, self._reference[0].scheme.rtol):
+        if self._reference is None or not math.isclose(plan.control.rtol, self._reference[0].control.rtol):
             self._reference = plan, [plan.solve(plan.bind(graph), start).u for graph, start in self.sample()]
         return self._reference[1]
 

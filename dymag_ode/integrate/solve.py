@@ -15,12 +15,12 @@ from dymag_ode.graph.convert import as_graph
 from dymag_ode.graph.derivatives import refuse_transforms
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.memory import require_memory
-from dymag_ode.integrate.direct import Start
+from dymag_ode.integrate.direct import InitialCondition
 from dymag_ode.integrate.footprint import check_bytes, solve_bytes
 from dymag_ode.integrate.modes import plain_modes
 from dymag_ode.integrate.options import SolveOptions
 from dymag_ode.integrate.polynomial import Polynomial
-from dymag_ode.integrate.routes import Request
+from dymag_ode.integrate.routes import RoutePlanner
 from dymag_ode.integrate.signals import node_values, with_velocity
 from dymag_ode.kernels.simd import LANES
 
@@ -70,28 +70,28 @@ def evolve(
     what = f"{options.num_times:,} snapshots of {len(u0):,} nodes by {u0.shape[1]:,} columns"
     reserve = partial(require_memory, what=what, remedy="Ask for fewer times or columns at once.", device=device)
     reserve(2 * options.num_times * u0.numel() * options.dtype.itemsize)  # the least that any route takes
-    start = Start(u0, v0, _sizes(graph, field, u0, v0))
+    start = InitialCondition(u0, v0, _sizes(graph, field, u0, v0))
     whole = field.mixes_columns or u0.shape[1] <= CHECKED_COLUMNS
     columns = torch.linspace(0, u0.shape[1] - 1, CHECKED_COLUMNS).round().long()
 
-    def sample() -> list[tuple[Graph, Start]]:
-        reserve(check_bytes(request, u0.numel() if whole else len(u0) * CHECKED_COLUMNS))
+    def sample() -> list[tuple[Graph, InitialCondition]]:
+        reserve(check_bytes(planner, u0.numel() if whole else len(u0) * CHECKED_COLUMNS))
         return [(graph, start if whole else start.columns(columns))]
 
     gradients = u0.requires_grad or (v0 is not None and v0.requires_grad)
     width = u0.shape[1] if field.mixes_columns else 1
-    request = Request(field, graph, options, device, sample, v0 is not None, gradients, width, u0.is_complex())
-    times = request.times().to(device, options.dtype)
+    planner = RoutePlanner(field, graph, options, device, sample, v0 is not None, gradients, width, u0.is_complex())
+    times = planner.times().to(device, options.dtype)
     if not graph.num_nodes:
         return Solution(times.new_zeros(len(times), *u0.shape), times)
-    plan, state = request.plan(), None
+    plan, state = planner.plan(), None
     if not (whole and getattr(plan, "checked", None)):
-        reserve(solve_bytes(request, plan, u0.numel(), u0.numel(), len(u0) * min(u0.shape[1], LANES)))
+        reserve(solve_bytes(planner, plan, u0.numel(), u0.numel(), len(u0) * min(u0.shape[1], LANES)))
     if isinstance(plan, Polynomial):
         u = plan.evolve(graph, start, device, options.dtype)
     else:
         u, state, nfe = (plan.checked if whole else None) or plan.solve(plan.bind(graph), start)
-        plan.tally.forward(nfe)
+        plan.recorder.forward(nfe)
         state = place(state, device, options.dtype)
     u = place(u, device, options.dtype)
     if not u.isfinite().all():

@@ -15,16 +15,16 @@ from dymag_ode.dynamics.tensors import placed
 from dymag_ode.errors import FieldError, LimitError
 from dymag_ode.graph.inputs import CPU
 from dymag_ode.graph.memory import require_memory
-from dymag_ode.integrate.direct import Start, integrate
+from dymag_ode.integrate.direct import InitialCondition, integrate
 from dymag_ode.integrate.polynomial import Polynomial, chebyshev_coefficients, chebyshev_nodes
-from dymag_ode.integrate.scheme import Scheme
-from dymag_ode.integrate.stats import Tally
+from dymag_ode.integrate.stats import StatsRecorder
+from dymag_ode.integrate.step_control import StepControl
 
 MAX_DEGREE = 2**17
 _FIRST_INTERVALS = 32
 
 
-class Fit(NamedTuple):
+class FittedPolynomial(NamedTuple):
     polynomial: Polynomial
     nfe: int
     error: float | None  # against the closed form
@@ -46,7 +46,7 @@ def _terms_needed(series: Tensor, tail: float) -> int:
 
 
 @dataclass
-class Response:
+class SpectralResponse:
     """A linear field's response at `times`, to u0 and perhaps to v0, as a function of the eigenvalue."""
 
     field: ODEFunc
@@ -56,10 +56,10 @@ class Response:
     tail: float  # the most that the dropped terms may add up to
     spare_terms: int  # kept beyond those, since a term's derivative matters before the term does
 
-    def _system(self, intervals: int) -> tuple[System, Start]:
+    def _system(self, intervals: int) -> tuple[System, InitialCondition]:
         system = System.bind(self.field, Spectrum(chebyshev_nodes(intervals, self.bound)))
         unit = torch.eye(2, dtype=torch.float64)[:, None, : 1 + self.velocity].repeat(1, intervals + 1, 1)
-        return system, Start(unit[0], unit[1])
+        return system, InitialCondition(unit[0], unit[1])
 
     def _resolved(self, sample: Callable[[int], Tensor]) -> Tensor:
         """The series of `sample(intervals)` `[T, parts, Q]`, with twice the nodes until its last quarter is nothing."""
@@ -104,24 +104,26 @@ class Response:
     def _cut(self, series: Tensor, terms: int) -> Polynomial:
         return Polynomial(series[..., : terms + self.spare_terms], self.bound)
 
-    def closed(self) -> Fit:
+    def closed(self) -> FittedPolynomial:
         """The Chebyshev route. Its error is the sum of the terms that were dropped."""
         polynomial = self._cut(self._closed_series, _terms_needed(self._closed_series, self.tail))
-        return Fit(polynomial, 0, self._closed_series.detach()[..., polynomial.degree + 1 :].abs().sum(-1).max().item())
+        return FittedPolynomial(
+            polynomial, 0, self._closed_series.detach()[..., polynomial.degree + 1 :].abs().sum(-1).max().item()
+        )
 
-    def solved(self, scheme: Scheme, tally: Tally, checked: bool) -> Fit:
+    def solved(self, control: StepControl, recorder: StatsRecorder, checked: bool) -> FittedPolynomial:
         """The spectral route. `checked` asks for its distance from the closed form, if there is one."""
         nfe = 0
 
         def sample(intervals: int) -> Tensor:
             nonlocal nfe
-            trajectory = integrate(*self._system(intervals), self.times, scheme, tally)
+            trajectory = integrate(*self._system(intervals), self.times, control, recorder)
             nfe = trajectory.nfe
             return trajectory.u.transpose(1, 2)
 
         if not has_closed_form(self.field):
             series = self._resolved(sample)
-            return Fit(self._cut(series, _terms_needed(series, self.tail)), nfe, None)
+            return FittedPolynomial(self._cut(series, _terms_needed(series, self.tail)), nfe, None)
         with torch.no_grad():
             exact = self._closed_series
         series = chebyshev_coefficients(sample(exact.shape[-1] - 1))
@@ -132,7 +134,7 @@ class Response:
             gap[..., polynomial.degree + 1 :].abs() + exact[..., polynomial.degree + 1 :].abs()
         )
         error = (gap.abs().sum(-1) / (exact.abs().sum(-1) / 10).clamp(min=1)).max().item()
-        return Fit(polynomial, nfe, error if checked else None)
+        return FittedPolynomial(polynomial, nfe, error if checked else None)
 
     @torch.no_grad()
     def fastest_rate(self) -> float:

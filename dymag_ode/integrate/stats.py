@@ -46,7 +46,7 @@ def recording_to(*records: Stats) -> Iterator[None]:
         _OPEN.reset(token)
 
 
-class Tally:
+class StatsRecorder:
     """The records that were open when a call began. Its backward pass may come after they close."""
 
     def __init__(self) -> None:

@@ -5,26 +5,22 @@
 
 import copy
 import math
-import warnings
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
-from torchdiffeq._impl.misc import _optimal_step_size, _select_initial_step
-from torchdiffeq._impl.odeint import SOLVERS
 
 from dymag_ode.dynamics.system import Derivative
 from dymag_ode.errors import SolverError
-from dymag_ode.integrate.scheme import Scheme
-from dymag_ode.integrate.stages import largest_ratio, weighted_sum
+from dymag_ode.integrate import torchdiffeq_internals
+from dymag_ode.integrate.step_control import StepControl
+from dymag_ode.kernels.stages import largest_ratio, weighted_sum
 
 # Times that differ by less than this share of a step are the same time.
 SLACK = 1e-9
-# torchdiffeq's defaults
-_SAFETY, _GROWTH, _SHRINKAGE = torch.tensor([0.9, 10.0, 0.2], dtype=torch.float64, device="cpu")
 
 
 class Step(NamedTuple):
@@ -51,13 +47,11 @@ class Tableau(NamedTuple):
 
 @cache
 def _tableau(method: str) -> Tableau:
-    stock = SOLVERS[method]
-    alpha, beta, solution, error = stock.tableau
-    solution, error, middle, *rows = (each.numpy(force=True) for each in (solution, error, stock.mid, *beta))
+    order, alpha, rows, solution, error, middle = torchdiffeq_internals.butcher_tableau(method)
     cubic = np.stack([solution, *np.eye(len(solution))[[0, -1]]])
     # The bump takes the cubic through the method's midpoint. Below fifth order, that is rougher than the cubic's own.
-    bump = (middle - _hermite(0.5) @ cubic) * (stock.order == 5)
-    return Tableau(stock.order, alpha.tolist(), rows, solution, error, np.vstack([cubic, bump]))
+    bump = (middle - _hermite(0.5) @ cubic) * (order == 5)
+    return Tableau(order, alpha, rows, solution, error, np.vstack([cubic, bump]))
 
 
 def _hermite(x: float) -> tuple[float, float, float]:
@@ -68,8 +62,8 @@ def _hermite(x: float) -> tuple[float, float, float]:
 class Stepper:
     """The state `y` at the time `t`. Tensors are never changed in place, so a shallow copy is a checkpoint."""
 
-    def __init__(self, func: Derivative, t: float, y: Tensor, scheme: Scheme) -> None:
-        self.func, self.t, self.y, self.scheme = func, t, y, scheme
+    def __init__(self, func: Derivative, t: float, y: Tensor, control: StepControl) -> None:
+        self.func, self.t, self.y, self.control = func, t, y, control
         self.f: Tensor | None = None
         self.steps = 0
 
@@ -91,10 +85,10 @@ class Stepper:
 
     def count_step(self) -> None:
         self.steps += 1
-        if self.steps > self.scheme.solver.max_steps:
+        if self.steps > self.control.solver.max_steps:
             raise SolverError(
-                f"The solve reached its step limit, max_steps={self.scheme.solver.max_steps:,}, at "
-                f"t = {abs(self.t):.4g} ({self.scheme}). The equation is stiff or is blowing up: raise "
+                f"The solve reached its step limit, max_steps={self.control.solver.max_steps:,}, at "
+                f"t = {abs(self.t):.4g} ({self.control}). The equation is stiff or is blowing up: raise "
                 "Solver(max_steps=...), shorten the times, or scale the weights down."
             )
 
@@ -105,19 +99,17 @@ class AdaptiveStepper(Stepper):
     `size` scales atol, entry by entry.
     """
 
-    def __init__(self, func: Derivative, t: float, y: Tensor, scheme: Scheme, size: Tensor | float = 1.0) -> None:
-        super().__init__(func, t, y, scheme)
-        self.tableau, self.atol = _tableau(scheme.solver.method), scheme.atol * size
+    def __init__(self, func: Derivative, t: float, y: Tensor, control: StepControl, size: Tensor | float = 1.0) -> None:
+        super().__init__(func, t, y, control)
+        self.tableau, self.atol = _tableau(control.solver.method), control.atol * size
         self.dt: float | None = None
 
     def error_ratio(self, error: Tensor, y1: Tensor) -> Tensor:
-        return largest_ratio(error, self.y, y1, self.scheme.rtol, self.atol)
+        return largest_ratio(error, self.y, y1, self.control.rtol, self.atol)
 
     def first_step(self) -> float:
-        f0, start = self.slope(), torch.tensor(self.t, dtype=torch.float64)
-        with torch.no_grad():
-            settings = self.tableau.order - 1, self.scheme.rtol, self.atol, lambda each: each.abs().max()
-            dt = float(_select_initial_step(lambda t, y: self.func(float(t), y), start, self.y, *settings, f0=f0))
+        order, rtol = self.tableau.order, self.control.rtol
+        dt = torchdiffeq_internals.first_step_size(self.func, self.t, self.y, self.slope(), order, rtol, self.atol)
         return dt if 0 < dt < math.inf else 1e-6
 
     def _stages(self, dt: float) -> tuple[list[Tensor], Tensor]:
@@ -147,7 +139,7 @@ class AdaptiveStepper(Stepper):
         wanted = self.dt or self.first_step()
         while True:
             self.count_step()
-            dt = min(wanted, longest, self.scheme.solver.step_size or math.inf)
+            dt = min(wanted, longest, self.control.solver.step_size or math.inf)
             end = limit if limit - self.t < dt * (1 + SLACK) else self.t + dt
             if not end > self.t:
                 raise SolverError(
@@ -158,8 +150,7 @@ class AdaptiveStepper(Stepper):
             with torch.no_grad():
                 error = weighted_sum(((end - self.t) * self.tableau.error).tolist(), stages)
                 ratio = self.error_ratio(error, y1).cpu().nan_to_num(math.inf)
-            taken = torch.tensor(end - self.t, dtype=torch.float64)
-            proposed = float(_optimal_step_size(taken, ratio, _SAFETY, _GROWTH, _SHRINKAGE, self.tableau.order))
+            proposed = torchdiffeq_internals.next_step_size(end - self.t, ratio, self.tableau.order)
             if ratio <= 1:
                 self.dt = max(proposed, dt)  # a step that was cut short says nothing against the longer one
                 return self._accept(end, stages, y1)
@@ -169,27 +160,18 @@ class AdaptiveStepper(Stepper):
 class FixedStepper(Stepper):
     """Steps of `step_size`, with cubic snapshots between them."""
 
-    def __init__(self, func: Derivative, t: float, y: Tensor, scheme: Scheme) -> None:
-        super().__init__(func, t, y, scheme)
-        self.method = SOLVERS[scheme.solver.method](func, y[:0].detach(), rtol=scheme.rtol, atol=scheme.atol)
-        self.is_multistep = hasattr(self.method, "prev_f")
+    def __init__(self, func: Derivative, t: float, y: Tensor, control: StepControl) -> None:
+        super().__init__(func, t, y, control)
+        self.method = torchdiffeq_internals.FixedMethod(control.solver.method, func, y, control.rtol, control.atol)
 
     def fork(self) -> Self:
-        twin = copy.copy(self)
-        if self.is_multistep:
-            twin.method = copy.copy(self.method)
-            twin.method.prev_f = self.method.prev_f.copy()
-        return twin
+        forked = copy.copy(self)
+        forked.method = self.method.fork()
+        return forked
 
     def take(self, end: float) -> Step:
         start, y0, f0, dt = self.t, self.y, self.slope(), end - self.t
-
-        def func(t: float, y: Tensor, perturb: Any = None) -> Tensor:
-            return f0 if y is y0 else self.func(t, y)
-
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Functional iteration")  # the cross-check judges the result
-            y1 = y0 + self.method._step_func(func, start, dt, end, y0)[0]
+        y1 = y0 + self.method.increment(self.func, start, end, y0, f0)
         self.t, self.y, self.f = end, y1, None
         f1 = self.slope()
 
@@ -201,11 +183,12 @@ class FixedStepper(Stepper):
 
     def step(self, limit: float, longest: float = math.inf) -> Step:
         self.count_step()
-        dt = self.scheme.solver.step_size or math.inf
-        lands = limit - self.t < dt * (1 + SLACK) and not (self.is_multistep and limit - self.t < dt * (1 - SLACK))
+        dt = self.control.solver.step_size or math.inf
         # A multistep method's steps must be equal, so it may overshoot.
+        overshoots = self.method.is_multistep and limit - self.t < dt * (1 - SLACK)
+        lands = limit - self.t < dt * (1 + SLACK) and not overshoots
         return self.take(limit if lands else self.t + dt)
 
 
-def make_stepper(func: Derivative, t: float, y: Tensor, scheme: Scheme, size: Tensor | float = 1.0) -> Stepper:
-    return FixedStepper(func, t, y, scheme) if scheme.is_fixed else AdaptiveStepper(func, t, y, scheme, size)
+def make_stepper(func: Derivative, t: float, y: Tensor, control: StepControl, size: Tensor | float = 1.0) -> Stepper:
+    return FixedStepper(func, t, y, control) if control.is_fixed else AdaptiveStepper(func, t, y, control, size)

@@ -5,33 +5,18 @@ registers, and it splits them to fit whichever CPU it compiles for.
 """
 
 import operator
-import os
 from collections.abc import Callable
 from typing import Any
 
 import numba
-import torch
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from dymag_ode.kernels.jit import JIT_ENABLED
-from dymag_ode.kernels.jit import kernel as kernel
-
-LANES = 16
-BLOCK = 32
+LANES = 16  # the numbers in one vector
+BLOCK = 32  # the numbers in one wide vector, and so the sources that a kernel evolves together
 
 intrinsic: Any = numba.extending.intrinsic  # its first parameter is Numba's own, and a caller leaves it out
-
-# A forked process has none of its parent's OpenMP threads, and torch's first parallel operation would wait for them
-# for ever. So it gets one thread, as the workers of torch's DataLoader do.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
-
-
-def use_kernels(device: torch.device) -> bool:
-    """Whether the Numba kernels serve this device. Vectors exist only when compiled, so each has a torch twin."""
-    return JIT_ENABLED and device.type == "cpu"
 
 
 class Vector(types.Type):

@@ -70,13 +70,13 @@ def test_a_block_on_part_of_a_shuffled_mesh_sees_enough_of_it(name, hops, device
     )
 
 
-def test_threads_pieces_and_a_lack_of_room_change_nothing(monkeypatch):
+def test_threads_chunks_and_a_lack_of_room_change_nothing(monkeypatch):
     graph = nx.barabasi_albert_graph(400, 2, seed=0)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
     plain = dm.node_features(graph)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     monkeypatch.setattr(compiled, "_WORK_PER_THREAD", 1)
-    monkeypatch.setattr(engine, "PIECE", 1)
+    monkeypatch.setattr(engine, "MAX_CHUNK_VALUES", 1)
     reports = []
     torch.testing.assert_close(dm.node_features(graph, progress=lambda *report: reports.append(report)), plain)
     assert reports == [(384, 400), (400, 400)]
@@ -199,9 +199,9 @@ def test_graphs_pool_in_float64_beyond_the_range_of_float32(device):
         dm.node_features(batch, signal="x", device=device)
 
 
-@pytest.mark.parametrize("piece", [2**21, 500])
-def test_many_signals_pool_to_the_sums_of_their_rows_with_the_same_gradient(piece, device, monkeypatch):
-    monkeypatch.setattr("dymag_ode.features.rows.PIECE", piece)
+@pytest.mark.parametrize("chunk_values", [2**21, 500])
+def test_many_signals_pool_to_the_sums_of_their_rows_with_the_same_gradient(chunk_values, device, monkeypatch):
+    monkeypatch.setattr("dymag_ode.features.rows.MAX_CHUNK_VALUES", chunk_values)
     signal = torch.from_numpy(np.vstack([SIGNAL, SIGNAL[::-1] / 2]) / [1e-6, 1, 50]).requires_grad_()
     unit = torch.from_numpy(ref.features(A, ref.heat(A))).repeat(2, 1, 1, 1)
     h = unit[:, None] * signal.abs()[:, :, None, None, None] ** torch.arange(1, 5)

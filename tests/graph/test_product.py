@@ -3,7 +3,7 @@ import pytest
 import scipy.sparse as sp
 import torch
 
-from dymag_ode.dynamics.tanh import damped_tanh
+from dymag_ode.dynamics.fields.sprott import damped_tanh
 from dymag_ode.graph.pattern import Pattern
 from dymag_ode.graph.product import product
 

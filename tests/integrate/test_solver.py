@@ -11,7 +11,7 @@ from torchdiffeq._impl.odeint import SOLVERS
 
 import dymag_ode as dm
 from dymag_ode.integrate.solver import ADAPTIVE_METHODS, FIXED_METHODS
-from dymag_ode.integrate.stages import largest_ratio
+from dymag_ode.kernels.stages import largest_ratio
 from tests import references as ref
 
 A = ref.random_adjacency(10, 0.3, 2)

@@ -8,7 +8,7 @@ import numba
 import pytest
 
 SOURCE = """
-from dymag_ode.kernels.simd import kernel
+from dymag_ode.kernels.jit import kernel
 
 @kernel
 def scaled(x):

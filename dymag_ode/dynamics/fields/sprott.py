@@ -9,11 +9,14 @@ from torch import Tensor
 
 from dymag_ode.dynamics.base import Number, ODEFunc, number
 from dymag_ode.dynamics.registry import register
-from dymag_ode.dynamics.tanh import damped_tanh
 from dymag_ode.errors import SettingError, suggest
 from dymag_ode.graph.convert import as_graph
+from dymag_ode.graph.derivatives import is_transformed
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.options import GraphOptions
+from dymag_ode.kernels import switch
+from dymag_ode.kernels.simd import LANES
+from dymag_ode.kernels.tanh import TANH_FRACTIONS, damped_tanh_kernel
 
 Coupling = Literal["structural", "weights", "random"]
 
@@ -52,6 +55,16 @@ class Sprott(ODEFunc):
         index, values = torch.stack([graph.dst, graph.src]), self.prepare(graph)["coupling"][:, 0]
         index, values = index[:, graph.src != graph.dst], values[graph.src != graph.dst]
         return torch.sparse_coo_tensor(index, values, (graph.num_nodes,) * 2, check_invariants=False).coalesce()
+
+
+def damped_tanh(x: Tensor, damping: float | Tensor, u: Tensor) -> Tensor:
+    """tanh(x) − damping·u, for two tensors of one shape and dtype."""
+    plain = isinstance(damping, Tensor) or x.requires_grad or u.requires_grad or not switch.use_kernels(x.device)
+    if plain or is_transformed() or x.dtype not in TANH_FRACTIONS or u.dtype != x.dtype or x.numel() < LANES:
+        return torch.tanh(x) - damping * u
+    out = np.empty_like(flat := x.numpy().ravel())
+    damped_tanh_kernel(flat, u.numpy().ravel(), damping, *TANH_FRACTIONS[x.dtype], out)
+    return torch.from_numpy(out.reshape(x.shape))
 
 
 def _mix(bits: np.ndarray) -> np.ndarray:

@@ -76,7 +76,7 @@ class Predictor:
 
     def require_weights(self, graphs: Any, remedy: str) -> None:
         parts = read_arcs(graphs, self.edges) if any("weights" in each.needs for each in self.models) else []
-        if any(part.weight is None and part.ends.size for part in parts):
+        if any(part.weight is None and part.edge_index.size for part in parts):
             raise InputError(f"The model was trained on weighted edges, but a graph has no weights. {remedy}")
 
     def graph(self, graphs: Any) -> Graph:

@@ -1,15 +1,13 @@
-"""Sprott's non-linearity in one pass. On a CPU, torch's tanh takes half of a solve."""
+"""The kernel of Sprott's non-linearity, tanh(x) − damping·u. On a CPU, torch's own tanh takes half of a solve."""
 
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.polynomial import polynomial
-from torch import Tensor
 
-from dymag_ode.graph.derivatives import is_transformed
-from dymag_ode.kernels import simd
-from dymag_ode.kernels.simd import LANES, clamp, kernel, load, store
+from dymag_ode.kernels.jit import kernel
+from dymag_ode.kernels.simd import LANES, clamp, load, store
 
 
 def _fraction(depth: int) -> tuple[tuple[float, float], ...]:
@@ -21,11 +19,13 @@ def _fraction(depth: int) -> tuple[tuple[float, float], ...]:
 
 
 # Where tanh rounds to one, and a fraction that is exact to a few roundings up to there.
-_SETTINGS = {torch.float32: (9.1, _fraction(16)), torch.float64: (19.1, _fraction(32))}
+TANH_FRACTIONS = {torch.float32: (9.1, _fraction(16)), torch.float64: (19.1, _fraction(32))}
 
 
 @kernel
-def _kernel(x: np.ndarray, u: np.ndarray, damping: float, limit: float, fraction: Any, out: np.ndarray) -> None:
+def damped_tanh_kernel(
+    x: np.ndarray, u: np.ndarray, damping: float, limit: float, fraction: Any, out: np.ndarray
+) -> None:
     for start in range(0, len(x), LANES):
         offset = min(start, len(x) - LANES)  # the last vector overlaps the one before it
         value = clamp(load(x, offset), limit)
@@ -34,13 +34,3 @@ def _kernel(x: np.ndarray, u: np.ndarray, damping: float, limit: float, fraction
         for upper, lower in fraction:
             above, below = above * square + upper, below * square + lower
         store(out, offset, value * above / below - load(u, offset) * damping)
-
-
-def damped_tanh(x: Tensor, damping: float | Tensor, u: Tensor) -> Tensor:
-    """tanh(x) − damping·u, for two tensors of one shape and dtype."""
-    plain = isinstance(damping, Tensor) or x.requires_grad or u.requires_grad or not simd.use_kernels(x.device)
-    if plain or is_transformed() or x.dtype not in _SETTINGS or u.dtype != x.dtype or x.numel() < LANES:
-        return torch.tanh(x) - damping * u
-    out = np.empty_like(flat := x.numpy().ravel())
-    _kernel(flat, u.numpy().ravel(), damping, *_SETTINGS[x.dtype], out)
-    return torch.from_numpy(out.reshape(x.shape))

@@ -17,45 +17,49 @@ _OPTIMISTIC = {"fehlberg2": 1e-2}
 
 
 @dataclass(frozen=True)
-class Scheme:
+class StepControl:
     """`solver` is what the user asked for, and `rtol` and `atol` are what this solve uses."""
 
     solver: Solver
     rtol: float
     atol: float
-    detail: float | None = None  # for a field that reads the time: the longest step that the library trusts
+    time_resolution: float | None = None  # for a field that reads the time: the longest step that the library trusts
 
     @classmethod
-    def pick(cls, solver: Solver, rtol: float, atol: float, detail: float | None = None) -> Self:
+    def pick(cls, solver: Solver, rtol: float, atol: float, time_resolution: float | None = None) -> Self:
         """Take the library's tolerances where the user gave none. Given one, the other keeps its proportion."""
         if solver.rtol is None and solver.atol is None:
-            solver = solver if detail is None else solver.model_copy(update={"step_size": solver.step_size or detail})
+            solver = (
+                solver
+                if time_resolution is None
+                else solver.model_copy(update={"step_size": solver.step_size or time_resolution})
+            )
             wanted = max(rtol, _TIGHTEST_START.get(solver.method, 0))
             factor = max(wanted * _OPTIMISTIC.get(solver.method, 1), min(wanted, 1e-7)) / rtol
-            return cls(solver, rtol * factor, atol * factor, detail)
-        return cls(solver, solver.rtol or rtol, solver.atol or atol * (solver.rtol or rtol) / rtol, detail)
+            return cls(solver, rtol * factor, atol * factor, time_resolution)
+        return cls(solver, solver.rtol or rtol, solver.atol or atol * (solver.rtol or rtol) / rtol, time_resolution)
 
     @property
     def is_fixed(self) -> bool:
         return self.solver.method in FIXED_METHODS
 
     def attempts(self) -> list[Self]:
-        """This scheme, then the tighter ones to try if the library picked its tolerances."""
+        """This control, then the tighter ones to try if the library picked its tolerances."""
         picked = self.solver.rtol is None and self.solver.atol is None and not self.is_fixed
         rounds = range(1 + TIGHTENINGS * picked)
         return [replace(self, rtol=self.rtol / 10**each, atol=self.atol / 10**each) for each in rounds]
 
-    def reference(self, rtol: float) -> "Scheme":
+    def reference(self, rtol: float) -> "StepControl":
         """The solve that checks this one: at least 100 times tighter, and at least as tight as `rtol`."""
         longest = None if self.is_fixed else self.solver.step_size
-        if self.detail is not None:  # on a finer grid, it sees a pulse that this solve steps over
-            longest = min(longest or self.detail, self.detail / 2.7)
+        if self.time_resolution is not None:  # on a finer grid, it sees a pulse that this solve steps over
+            longest = min(longest or self.time_resolution, self.time_resolution / 2.7)
         rtol = max(min(rtol, self.rtol / 100), 1e-14)
         solver = Solver(step_size=longest, max_steps=max(3 * self.solver.max_steps, Solver().max_steps))
-        return Scheme(solver, rtol, max(min(rtol, self.atol) / 100, 1e-16))
+        return StepControl(solver, rtol, max(min(rtol, self.atol) / 100, 1e-16))
 
-    def backward(self) -> "Scheme":
-        """The scheme of the adjoint's backward pass."""
+    def backward(self) -> "StepControl":
+        """The control of the adjoint's backward pass."""
         solver = self.solver
         method = solver.adjoint_method or solver.method
         # The adjoint jumps at each snapshot, which a multistep method cannot follow. rk4 is what starts those.
@@ -63,7 +67,7 @@ class Scheme:
         changed = solver.model_copy(update={"method": method})
         # A gradient is promised to 1e-3, so it does not need the last digits that the library may pick for a state.
         slack = 10 if solver.rtol is None and self.rtol < FLOAT32_RTOL else 1
-        return Scheme(changed, solver.adjoint_rtol or slack * self.rtol, solver.adjoint_atol or slack * self.atol)
+        return StepControl(changed, solver.adjoint_rtol or slack * self.rtol, solver.adjoint_atol or slack * self.atol)
 
     def precision(self, dtype: torch.dtype) -> torch.dtype:
         """The state's dtype, for results in `dtype`."""

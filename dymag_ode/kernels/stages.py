@@ -11,8 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dymag_ode.kernels import simd
-from dymag_ode.kernels.simd import BLOCK, LANES, array_at, kernel, larger, load, load_block, magnitude, store
+from dymag_ode.kernels import switch
+from dymag_ode.kernels.jit import kernel
+from dymag_ode.kernels.simd import BLOCK, LANES, array_at, larger, load, load_block, magnitude, store
 
 
 @kernel
@@ -37,7 +38,7 @@ def _sum_kernel(addresses: np.ndarray, weights: np.ndarray, out: np.ndarray) -> 
 
 
 def _sum(weights: Sequence[float], terms: Sequence[Tensor]) -> Tensor:
-    if not simd.use_kernels(terms[0].device):
+    if not switch.use_kernels(terms[0].device):
         total = terms[0] * weights[0]
         for weight, term in zip(weights[1:], terms[1:], strict=True):
             total.add_(term, alpha=weight)
@@ -74,7 +75,7 @@ def _ratio_kernel(error: np.ndarray, y0: np.ndarray, y1: np.ndarray, rtol: float
 
 def largest_ratio(error: Tensor, y0: Tensor, y1: Tensor, rtol: float, atol: Tensor | float) -> Tensor:
     """The largest error, as a share of what the tolerances allow it. NaN if any is."""
-    if isinstance(atol, Tensor) or error.numel() < LANES or not simd.use_kernels(error.device):
+    if isinstance(atol, Tensor) or error.numel() < LANES or not switch.use_kernels(error.device):
         return error.abs_().div_(torch.maximum(y0.abs(), y1.abs()).mul_(rtol).add_(atol)).max()
     arrays = (each.numpy(force=True).ravel() for each in (error, y0, y1))
     return torch.tensor(_ratio_kernel(*arrays, rtol, atol))

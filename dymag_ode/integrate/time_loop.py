@@ -1,23 +1,22 @@
 """From a stepper to the states at the snapshot times."""
 
 import math
-import warnings
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
-from torchdiffeq._impl.odeint import SOLVERS
 
 from dymag_ode.dynamics.system import Derivative
 from dymag_ode.errors import SolverError
-from dymag_ode.integrate.scheme import Scheme
+from dymag_ode.integrate import torchdiffeq_internals
+from dymag_ode.integrate.step_control import StepControl
 from dymag_ode.integrate.steppers import SLACK, AdaptiveStepper, Stepper
 
 # LSODA, the default of torchdiffeq's SciPy wrapper, keeps a dense Jacobian.
 _LSODA_ENTRIES = 1000
 
 
-class Counted:
+class CountedDerivative:
     def __init__(self, func: Derivative) -> None:
         self.func, self.calls = func, 0
 
@@ -26,45 +25,45 @@ class Counted:
         return self.func(t, y)
 
 
-class Shadow:
-    """A disturbed twin of a solve, whose steps bound that solve's own while it is backpropagated.
+class GradientStepLimiter:
+    """A disturbed perturbed of a solve, whose steps bound that solve's own while it is backpropagated.
 
     Step control sees only the state. One that is at rest, or smooth, or symmetric allows steps on which its
-    derivatives are inaccurate or unstable. The twin moves in every direction, so it does not.
+    derivatives are inaccurate or unstable. The perturbed moves in every direction, so it does not.
     """
 
-    def __init__(self, func: Derivative, y0: Tensor, scheme: Scheme, size: Tensor | float, end: float) -> None:
+    def __init__(self, func: Derivative, y0: Tensor, control: StepControl, size: Tensor | float, end: float) -> None:
         self.random = torch.Generator(y0.device).manual_seed(0)
         self.end, self.longest = end, math.inf
-        self.twin: AdaptiveStepper | None = AdaptiveStepper(func, 0.0, self._moved(y0, 1e-2 * size), scheme, size)
+        self.perturbed: AdaptiveStepper | None = AdaptiveStepper(func, 0.0, self._moved(y0, 1e-2 * size), control, size)
 
     def _moved(self, y: Tensor, amount: Tensor | float) -> Tensor:
         return y.detach() + amount * torch.rand(y.shape, generator=self.random, dtype=y.dtype, device=y.device)
 
     @torch.no_grad()
     def longest_step(self, t: float) -> float:
-        while self.twin is not None and self.twin.t <= t:
-            twin = self.twin
+        while self.perturbed is not None and self.perturbed.t <= t:
+            perturbed = self.perturbed
             try:
-                step = twin.step(self.end)
+                step = perturbed.step(self.end)
             except SolverError:  # the disturbance left the field's domain; the last bound stays
-                self.twin = None
+                self.perturbed = None
                 break
             self.longest = max(step.end - step.start, self.longest if step.end == self.end else 0)
-            # Disturbances decay, and the twin must not forget the directions in which they decay fastest.
-            twin.y = self._moved(twin.y, 0.1 * (twin.atol + twin.scheme.rtol * twin.y.abs()))
+            # Disturbances decay, and the perturbed must not forget the directions in which they decay fastest.
+            perturbed.y = self._moved(perturbed.y, 0.1 * (perturbed.atol + perturbed.control.rtol * perturbed.y.abs()))
         return self.longest
 
 
-def march(
+def step_to_times(
     stepper: Stepper,
     times: tuple[float, ...],
-    shadow: Shadow | None = None,
+    limiter: GradientStepLimiter | None = None,
     after_step: Callable[[Stepper], None] | None = None,
 ) -> Tensor:
     """The states at `times`, `[T, ...]`."""
-    solver = stepper.scheme.solver
-    if stepper.scheme.is_fixed and solver.step_size and times[-1] / solver.step_size - SLACK > solver.max_steps:
+    solver = stepper.control.solver
+    if stepper.control.is_fixed and solver.step_size and times[-1] / solver.step_size - SLACK > solver.max_steps:
         raise SolverError(
             f"Reaching t = {times[-1]:g} with step_size={solver.step_size:g} is past the step limit, "
             f"max_steps={solver.max_steps:,}. Raise either of them."
@@ -72,29 +71,28 @@ def march(
     states = []
     for t in times:
         while stepper.t < t:
-            step = stepper.step(times[-1], math.inf if shadow is None else shadow.longest_step(stepper.t))
+            step = stepper.step(times[-1], math.inf if limiter is None else limiter.longest_step(stepper.t))
             if after_step is not None:
                 after_step(stepper)
         states.append(step.at(t))
     return torch.stack(states)
 
 
-def scipy_states(func: Counted, y0: Tensor, times: tuple[float, ...], scheme: Scheme, size: Tensor | float) -> Tensor:
-    """As `march`, through torchdiffeq's SciPy wrapper, which does not show its steps. Each is about six evaluations."""
+def scipy_states(
+    func: CountedDerivative, y0: Tensor, times: tuple[float, ...], control: StepControl, size: Tensor | float
+) -> Tensor:
+    """The states at `times`, from SciPy. It does not show its steps, so six evaluations count as one."""
 
     def limited(t: Tensor, y: Tensor) -> Tensor:
-        if func.calls > 6 * scheme.solver.max_steps:
-            raise SolverError(f"scipy_solver reached its step limit, max_steps={scheme.solver.max_steps:,}. Raise it.")
+        if func.calls > 6 * control.solver.max_steps:
+            raise SolverError(f"scipy_solver reached its step limit, max_steps={control.solver.max_steps:,}. Raise it.")
         return func(float(t), y)
 
     small = y0.numel() <= _LSODA_ENTRIES
     share = 0.1 if small else y0.numel() ** -0.5  # RK45 averages its error over the entries
-    atol = (share * scheme.atol * size * torch.ones_like(y0)).flatten().cpu().numpy()
-    settings = {"max_step": scheme.solver.step_size or math.inf, "solver": "LSODA" if small else "RK45"}
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The following arguments have no effect")  # the wrapper's own min_step
-        wrapper = SOLVERS["scipy_solver"](limited, y0, max(share * scheme.rtol, 1e-13), atol, **settings)
-        states = wrapper.integrate(torch.tensor((0, *times), dtype=torch.float64))[1:]
+    atol = (share * control.atol * size * torch.ones_like(y0)).flatten().cpu().numpy()
+    method, rtol, longest = "LSODA" if small else "RK45", max(share * control.rtol, 1e-13), control.solver.step_size
+    states = torchdiffeq_internals.solve_with_scipy(limited, y0, times, method, rtol, atol, longest or math.inf)
     if len(states) < len(times):
         raise SolverError(f"scipy_solver diverged before t = {times[len(states)]:g}. Check the equation's settings.")
     return states.contiguous()

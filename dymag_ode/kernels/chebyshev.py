@@ -9,24 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dymag_ode.kernels.simd import (
-    BLOCK,
-    LANES,
-    kernel,
-    load,
-    load_block,
-    lowest_bit,
-    magnitude,
-    sign,
-    store,
-    widen,
-    zeros,
-)
+from dymag_ode.kernels.jit import kernel
+from dymag_ode.kernels.simd import BLOCK, LANES, load, load_block, lowest_bit, magnitude, sign, store, widen, zeros
 
 Array = np.ndarray
 
 
-class Series(NamedTuple):
+class ChebyshevSeries(NamedTuple):
     """L in float64, and the series to apply. Times lie along the lanes of a vector, a tile of them at once."""
 
     indptr: Array
@@ -53,11 +42,11 @@ class Workspace(NamedTuple):
 
 
 @kernel
-def _gather(series: Series, ends: Array, work: Workspace) -> None:
+def _gather(series: ChebyshevSeries, source_nodes: Array, work: Workspace) -> None:
     """Number the rows around the block's sources, and copy 2S = 2I − 4L/bound on them."""
     row_of, node_of, radius = work.row_of, work.node_of, len(work.within) - 1
     count = entries = row = 0
-    for node in ends.flat:
+    for node in source_nodes.flat:
         if not row_of[node]:
             node_of[count] = node
             count += 1
@@ -87,16 +76,16 @@ def _gather(series: Series, ends: Array, work: Workspace) -> None:
 
 
 @kernel
-def _start(ends: Array, amplitude: Array, work: Workspace) -> None:
+def _start(source_nodes: Array, amplitude: Array, work: Workspace) -> None:
     """Put each source in its lane, and spread its bit hop by hop."""
     rows, reached, indptr, columns = work.within[-1], work.reached, work.indptr, work.columns
     for part in range(2):
         work.latest[part].reshape(-1)[: rows * BLOCK] = 0
     reached[:, :rows] = 0
     for row in range(work.within[0]):
-        for lane in range(len(ends)):
-            for end in range(ends.shape[1]):
-                if ends[lane, end] == work.node_of[row]:
+        for lane in range(len(source_nodes)):
+            for end in range(source_nodes.shape[1]):
+                if source_nodes[lane, end] == work.node_of[row]:
                     work.latest[0, row, lane] = amplitude[lane, end]
                     reached[0, row] |= np.uint32(1 << lane)
     for level in range(1, len(reached)):
@@ -193,7 +182,14 @@ def _read(sums: Array, tile: int, rows: Array, h: Array) -> None:
 
 @kernel
 def block_moments(
-    series: Series, ends: Array, amplitude: Array, order: Array, blocks: Array, work: Workspace, h: Array, grad: Array
+    series: ChebyshevSeries,
+    source_nodes: Array,
+    amplitude: Array,
+    order: Array,
+    blocks: Array,
+    work: Workspace,
+    h: Array,
+    grad: Array,
 ) -> bool:
     """Fill `h` for the given blocks of the sources, taken in `order`. False if `work.terms` is too small for one.
 
@@ -201,10 +197,10 @@ def block_moments(
     """
     for block in blocks:
         rows = order[block * BLOCK : (block + 1) * BLOCK]
-        _gather(series, ends[rows], work)
+        _gather(series, source_nodes[rows], work)
         if work.within[len(work.reached) - 1] > len(work.terms):
             return False
-        _start(ends[rows], amplitude[rows], work)
+        _start(source_nodes[rows], amplitude[rows], work)
         _recur(work)
         for tile in range(len(series.coefficients)):
             work.sums.reshape(-1)[:] = 0
