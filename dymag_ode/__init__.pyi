@@ -17,9 +17,14 @@ from .errors import InputError as InputError
 from .errors import LimitError as LimitError
 from .errors import SettingError as SettingError
 from .errors import SolverError as SolverError
+from .estimators.core.estimator import Estimator as Estimator
 from .estimators.core.lightning import DymagModule as DymagModule
+from .estimators.core.predictor import Predictor as Predictor
 from .estimators.core.predictor import load as load
-from .evaluation.cross_validation import run as run
+from .estimators.core.registry import register_model as register_model
+from .estimators.core.settings import ModelSettings as ModelSettings
+from .evaluation.cross_validation import Run as Run
+from .evaluation.explain import Explanation as Explanation
 from .evaluation.explain import explain as explain
 from .export.transformer import DymagTransformer as DymagTransformer
 from .features.api import edge_features as edge_features
@@ -34,6 +39,7 @@ from .integrate.solver import Solver as Solver
 from .integrate.stats import record as record
 from .io.api import read_graphs as read_graphs
 from .nn.encoder import DymagEncoder as DymagEncoder
+from .running import run as run
 from .tuning.study import tune as tune
 
 __version__: str

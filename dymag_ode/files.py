@@ -9,6 +9,8 @@ from uuid import uuid4
 
 from dymag_ode.errors import InputError
 
+Folder = str | os.PathLike[str] | None  # as users give one
+
 SETTINGS, WEIGHTS, METRICS = "model.json", "model.safetensors", "metrics.json"
 RUN_FILES = ("config.yaml", "predictions.csv", "predictions.png", WEIGHTS, SETTINGS, METRICS)  # in order of arrival
 STUDY_FILES, STUDY_MARK = ("best.yaml", "trials.csv", "report.html"), ".study"

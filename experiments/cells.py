@@ -13,9 +13,11 @@ from filelock import FileLock, Timeout
 from dymag_ode.config.loader import Loader
 from dymag_ode.config.sections import Config
 from dymag_ode.errors import SolverError
+from dymag_ode.estimators.core.estimator import estimates_of
 from dymag_ode.evaluation.folds import Fold, outer_splits, train_fold
 from dymag_ode.files import atomic_path
-from dymag_ode.metrics.core.scoring import METRICS, score
+from dymag_ode.metrics.core.registry import METRICS
+from dymag_ode.metrics.core.scoring import score
 
 Cell = dict[str, Any]
 
@@ -38,7 +40,7 @@ def evaluate(candidates: Sequence[Config], loader: Loader, seeds: int) -> Cell:
         chosen.append(number)
         others = (train_fold(best.config, dataset, items, blind, place * seeds + seed) for seed in range(1, seeds))
         for fold in (best, *others):
-            estimates = fold.model.estimates(items, split.test)
+            estimates = estimates_of(fold.model, items, split.test)
             for name in dict.fromkeys([metric, *(["mse", "r2"] if METRICS[metric].regression else [])]):
                 scores.setdefault(name, []).append(score(name, dataset.target, dataset.values[split.test], estimates))
     return {"metric": metric, "scores": scores, "chosen": chosen, "cpu_seconds": time.process_time() - start}

@@ -11,7 +11,8 @@ from functools import partial
 from pathlib import Path
 
 from dymag_ode.config.loader import Loader
-from dymag_ode.config.sections import Config, read_settings
+from dymag_ode.config.reading import read_settings
+from dymag_ode.config.sections import Config
 from experiments.cells import evaluate, kept, spread
 
 TASKS = {

@@ -19,7 +19,8 @@ from sklearn.decomposition import PCA
 from torch_geometric.data import Data
 
 import dymag_ode as dm
-from dymag_ode.config.sections import read_settings
+from dymag_ode.config.reading import read_settings
+from dymag_ode.estimators.core.estimator import estimates_of
 from dymag_ode.estimators.core.graph_store import GraphStore
 from dymag_ode.estimators.core.predictor import Predictor
 from dymag_ode.estimators.core.registry import make_model
@@ -64,8 +65,8 @@ def parameters(settings: dict, params: dict, graph: Data, model: Predictor) -> i
     """A trial's count of weights. The first layers learn their sizes from one graph."""
     config = Space(settings).config(params)
     made, items = make_model(config.features, config.model, model.target, "graph"), GraphStore([graph])
-    made.start(items, np.arange(1))
-    made.estimates(items)
+    made.inputs.fit(items, np.arange(1))
+    estimates_of(made, items)
     return sum(each.numel() for each in made.parameters())
 
 

@@ -20,7 +20,8 @@ from matplotlib.figure import Figure
 
 import dymag_ode as dm
 from dymag_ode.config.loader import Loader
-from dymag_ode.config.sections import Config, read_settings
+from dymag_ode.config.reading import read_settings
+from dymag_ode.config.sections import Config
 from experiments.cells import Cell, evaluate, kept, spread
 
 HERE = Path(__file__).parent

@@ -5,6 +5,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from dymag_ode.dynamics.registry import FIELDS
+from dymag_ode.estimators.core.registry import MODELS
 from dymag_ode.kernels import switch
 
 settings.register_profile(
@@ -44,5 +45,5 @@ def empty_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def own_registries(monkeypatch):
     """Forget the fields and models that a test registers."""
-    for registry in (FIELDS,):
+    for registry in (FIELDS, MODELS):
         monkeypatch.setattr(registry, "items", {name: registry[name] for name in (*registry.built_in, *registry.items)})

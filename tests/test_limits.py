@@ -10,8 +10,8 @@ import torch
 from torch_geometric.data import Data
 
 import dymag_ode as dm
-from dymag_ode.config.sections import Config, read_settings
-from dymag_ode.estimators.core.settings import ModelSettings
+from dymag_ode.config.reading import read_settings
+from dymag_ode.config.sections import Config
 from dymag_ode.features import encodings
 from dymag_ode.graph import memory
 from dymag_ode.graph.convert import as_graph
@@ -85,7 +85,7 @@ def test_anchors_work_and_an_override_changes_only_its_own_key(tmp_path):
 )
 def test_a_huge_model_is_refused_by_name(settings):
     with pytest.raises(dm.SettingError, match=list(settings)[-1]):
-        ModelSettings(**settings)
+        Config(model=settings)
 
 
 @pytest.mark.parametrize(
@@ -103,9 +103,9 @@ def test_a_huge_field_is_refused_before_its_weights_are_made():
 
 
 def test_large_real_models_are_allowed():
-    ModelSettings(hidden=[8192] * 4)
-    ModelSettings(name="gin", width=1024, depth=128)
-    ModelSettings(name="gradient_boosting", trees=20_000)
+    Config(model={"hidden": [8192] * 4})
+    Config(model={"name": "gin", "width": 1024, "depth": 128})
+    Config(model={"name": "gradient_boosting", "trees": 20_000})
 
 
 def test_weights_and_sums_that_cannot_fit_are_refused(monkeypatch):

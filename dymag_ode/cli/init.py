@@ -26,8 +26,10 @@ def init_command(
         out = out or Path(f"{file.resolve().name.lstrip('.').partition('.')[0] or 'config'}.yaml")
         if out.exists() and (not overwrite or out.resolve() == file.resolve()):
             raise InputError(f"{out} exists. Choose another -o{'' if overwrite else ', or add --overwrite'}.")
-        from dymag_ode.config.sections import TARGET_KEYS, Config, read_settings
+        from dymag_ode.config.reading import read_settings
+        from dymag_ode.config.sections import Config
         from dymag_ode.config.starter import starter_config
+        from dymag_ode.datasets.config import TARGET_KEYS
         from dymag_ode.graph.options import READING
         from dymag_ode.io.options import ReadOptions
 

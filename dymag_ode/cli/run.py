@@ -22,7 +22,7 @@ def run_command(
     """Compute features, train a model and cross-validate it."""
     with command_scope(plugins):
         with progress_bars() as progress:
-            from dymag_ode.evaluation.cross_validation import run
+            from dymag_ode.running import run
 
             result = run(
                 config, data_root=data_root, out=out, overrides=overrides or (), overwrite=overwrite, progress=progress
@@ -51,7 +51,7 @@ def _notes(metrics: dict[str, Any]) -> Iterator[str]:
 def _rows(metrics: dict[str, Any]) -> dict[str, str]:
     import numpy as np
 
-    from dymag_ode.metrics.core.scoring import METRICS
+    from dymag_ode.metrics.core.registry import METRICS
 
     folds, split, error = len(metrics["folds"]), metrics["split"].replace("graphs", "whole-graph"), metrics["error"]
     spread = "pooled" if metrics["pooled"] else f"± {metrics['std']:.2g}"

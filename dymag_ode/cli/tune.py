@@ -30,7 +30,7 @@ def tune_command(
         try:
             with progress_bars() as progress:
                 from dymag_ode.config.loader import Loader
-                from dymag_ode.config.sections import read_settings
+                from dymag_ode.config.reading import read_settings
                 from dymag_ode.tuning.report import state_counts, trial_table, winner_lines
                 from dymag_ode.tuning.study import conduct
 

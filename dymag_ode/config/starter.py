@@ -6,6 +6,7 @@ from typing import Any
 from dymag_ode.config.sections import Config
 from dymag_ode.datasets.own import may_be_classes
 from dymag_ode.datasets.target import guess_task
+from dymag_ode.estimators.core.settings import MlpSettings
 from dymag_ode.io.reader import Reader
 from dymag_ode.io.tables import joins
 from dymag_ode.io.tables.table import Table, id_columns, plain
@@ -85,10 +86,9 @@ def starter_config(config: Config) -> tuple[str, str]:
         lines.append("  # graphs: graphs.csv              # or one with an id and a target for each graph")
         lines.append("  # edge_target: COLUMN             # or a column of the edge list")
 
-    molecules, features, model, training = (
+    molecules, features, training = (
         reader.contents.kind == "molecule",
         config.features,
-        config.model,
         config.training,
     )
     lines += [
@@ -99,8 +99,8 @@ def starter_config(config: Config) -> tuple[str, str]:
         *([_line("signal", "x", "the node columns above; null uses the structure alone")] if reader.signals else []),
         *(f"  {key}: {_value(value)}" for key, value in reading.model_dump(exclude_defaults=True).items()),
         "model:",
-        _line("hidden", model.hidden, "the MLP's widths"),
-        _line("dropout", model.dropout, "raise it if there is little data"),
+        _line("hidden", MlpSettings().hidden, "the MLP's widths"),
+        _line("dropout", MlpSettings().dropout, "raise it if there is little data"),
         "training:",
         *([] if options.split else [_line("folds", training.folds, "of the cross-validation")]),
         _line("split", training.split, "stratified, given (by data.split)" + " or scaffold" * molecules),

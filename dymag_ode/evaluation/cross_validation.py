@@ -1,27 +1,26 @@
-"""`run`: from a config to a cross-validated model in a folder."""
+"""Training and scoring every fold of a run, and gathering what they gave."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Lock
 from time import perf_counter
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from dymag_ode.config.loader import Graphs, Loader
-from dymag_ode.config.sections import Config, ConfigSource, Folder, plain, read_settings
+from dymag_ode.config.loader import Loader
+from dymag_ode.config.sections import Config
 from dymag_ode.datasets.dataset import Dataset, Split
 from dymag_ode.datasets.splits import separated_copies
 from dymag_ode.errors import SettingError
 from dymag_ode.estimators.core.cost import total
+from dymag_ode.estimators.core.estimator import estimates_of
 from dymag_ode.estimators.core.predictor import Predictor
 from dymag_ode.evaluation.finished_folds import FinishedFolds
 from dymag_ode.evaluation.folds import (
     Fold,
     baseline,
-    inner_splits,
     is_pooled,
     outer_splits,
     overall_score,
@@ -30,9 +29,9 @@ from dymag_ode.evaluation.folds import (
     train_fold,
 )
 from dymag_ode.evaluation.run_folder import run_folder, write_run
+from dymag_ode.files import Folder
 from dymag_ode.metrics.core.scoring import score_text
-from dymag_ode.process import quiet, usual_thread_count
-from dymag_ode.progress import Progress, silent
+from dymag_ode.progress import Progress
 
 FORMAT = 2  # of metrics.json
 _WRITING = Lock()  # Matplotlib draws in one thread at a time
@@ -40,7 +39,20 @@ _WRITING = Lock()  # Matplotlib draws in one thread at a time
 
 @dataclass(frozen=True)
 class Run:
-    """A finished run. `metrics` is what `metrics.json` holds, and `summary` what was understood of a data file."""
+    """A finished run, as `run` returns it. It can stand for its folder wherever a path is taken.
+
+    Attributes:
+        folder: Where its files are.
+        config: Every setting, with what was left to the data filled in.
+        metrics: What `metrics.json` holds, such as `mean`, `std`, `folds` and `baseline`.
+        model: What `load` would return.
+        summary: What was understood of a data file.
+
+    Examples:
+        >>> data = {"name": "er_probability", "num_graphs": 20, "num_nodes": 8}
+        >>> dm.run({"data": data, "model": "density", "training": {"folds": 2}}, out="first")
+        Run(mse ... ± ..., baseline ..., in first)
+    """
 
     folder: Path
     config: Config
@@ -49,6 +61,7 @@ class Run:
     summary: str
 
     def predict(self, graphs: Any) -> np.ndarray:
+        """The same as `model.predict`."""
         return self.model.predict(graphs)
 
     def __fspath__(self) -> str:
@@ -62,30 +75,29 @@ class Run:
         return f"Run({score}, in {self.folder})"
 
 
-@usual_thread_count()
-def run(
-    config: ConfigSource = None,
-    *,
-    data_root: Folder = None,
-    out: Folder = None,
-    overrides: Iterable[str] = (),
-    overwrite: bool = False,
-    graphs: Graphs = None,
-    progress: Progress = silent,
-) -> Run:
-    """Cross-validate what a YAML file or a dict describes. A config with a `search` is tuned inside each fold.
+class FoldTrainer(Protocol):
+    """How a run gets each fold's model."""
 
-    `out` is by default a new folder in `runs/`. `overrides` are `KEY=VALUE` strings. `graphs`, PyG graphs with their
-    targets in `y`, stand in for the config's data.
-    """
-    start = perf_counter()
-    settings, loader = read_settings(config, overrides, data_root), Loader(data_root, graphs, progress)
-    trainer = _Tuning(settings, loader) if settings.get("search") else _Plain(settings, loader)
+    config: Config
+    dataset: Dataset
+    code: list[dict[str, str]]  # digests of the plug-ins
+
+    def check(self, split: Split) -> None:
+        """Refuse a split that cannot be trained on."""
+
+    def train(self, split: Split, number: int) -> Fold: ...
+
+    def settings(self) -> dict[str, Any]:
+        """What `config.yaml` holds."""
+
+
+def cross_validate(trainer: FoldTrainer, out: Folder, overwrite: bool, progress: Progress, start: float) -> Run:
+    """Train the folds that `out` does not hold yet, and write the run. `start` is when its clock began."""
     resolved, dataset = trainer.config, trainer.dataset
     splits = outer_splits(resolved, dataset)
     require_score(resolved, dataset, splits, "are tested", "training.folds")
-    for split in splits if settings.get("search") else ():
-        inner_splits(resolved, dataset, split)  # a fold that cannot be tuned is refused before any is trained
+    for split in splits:
+        trainer.check(split)
     with run_folder(out, dataset.name, overwrite) as folder:
         kept, folds = FinishedFolds(folder, dataset, [trainer.settings(), trainer.code]), []
         for number, split in enumerate(splits):
@@ -101,55 +113,27 @@ def run(
     return Run(folder, resolved, metrics, model, dataset.summary)
 
 
-class _Plain:
+class PlainFolds:
+    """Trains every fold with the same settings."""
+
     def __init__(self, settings: dict[str, Any], loader: Loader) -> None:
         if settings.get("objectives"):
             raise SettingError("`objectives` are what a `search` aims for. Add a search, or remove them.")
-        self.config, self.dataset, self.items = loader.load(Config(**settings))
-        self.code = [self.config.features.code()]
+        self.config, self.dataset, self.graphs = loader.load(Config(**settings))
+        self.code = [self.config.code()]
+
+    def check(self, split: Split) -> None:
+        pass
 
     def train(self, split: Split, number: int) -> Fold:
-        fold = train_fold(self.config, self.dataset, self.items, split, number)
-        if self.config.model.family in ("trees", "linear"):  # they learn from the validation rows too
+        fold = train_fold(self.config, self.dataset, self.graphs, split, number)
+        if not fold.model.trains_by_steps:  # it learns from the validation rows too
             return fold
-        estimates = fold.model.estimates(self.items, split.validation)
+        estimates = estimates_of(fold.model, self.graphs, split.validation)
         return replace(fold, validation=scored(self.config, self.dataset, split.validation, estimates))
 
     def settings(self) -> dict[str, Any]:
         return self.config.plain()
-
-
-class _Tuning:
-    """Nested cross-validation: each fold has a study of its own, in memory. Optuna is loaded only for this."""
-
-    def __init__(self, settings: dict[str, Any], loader: Loader) -> None:
-        from dymag_ode.tuning.space import Space
-        from dymag_ode.tuning.trials import prepare
-
-        self.space, self.loader = Space(settings), loader
-        self.code = [probe.features.code() for probe in self.space.probes]
-        self.config, self.dataset = prepare(self.space, loader)
-
-    def train(self, split: Split, number: int) -> Fold:
-        import optuna
-
-        from dymag_ode.tuning.trials import Search, pruner, winner
-
-        search = Search(self.space, self.loader, self.config, self.dataset, split, number)
-        trials = self.config.training.trials
-        with quiet("optuna"):
-            study = optuna.create_study(directions=search.directions, pruner=pruner())
-            for done in range(trials):
-                search.run(study, study.ask())
-                self.loader.progress("Trials", number * trials + done + 1, self.config.training.folds * trials)
-        best = winner(study)
-        return replace(search.refit(best), validation=best.user_attrs["score"], chosen=best.params)
-
-    def settings(self) -> dict[str, Any]:
-        """The defaults of what is searched depend on the trial, so only the other sections are spelt out."""
-        searched = {key.partition(".")[0] for key in self.space.search}
-        settings = self.config.plain() | {section: self.space.base.get(section) or {} for section in searched}
-        return plain(settings | {"search": dict(self.space.search), "objectives": self.space.objectives})
 
 
 def _metrics(config: Config, dataset: Dataset, folds: list[Fold]) -> dict[str, Any]:

@@ -7,16 +7,13 @@ and that change would drown the node's own part.
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from scipy.sparse.csgraph import dijkstra
-from torch import Tensor
 
 from dymag_ode.errors import InputError, LimitError, SettingError, suggest
-from dymag_ode.estimators.core.estimator import Model
 from dymag_ode.estimators.core.graph_store import GraphStore
 from dymag_ode.estimators.core.predictor import Predictor, load
 from dymag_ode.evaluation.cross_validation import Run
@@ -43,12 +40,26 @@ class Explanation:
         estimate: Its probability or value.
         nodes: Each node's effect. NaN where it was not tried: the explained node or edge, and nodes far from it.
         times: Each snapshot's effect, by its time. Empty if the model reads no dynamics.
+
+    Examples:
+        >>> dm.Explanation("toxic", 0.9, np.array([0.1, 2.0, np.nan]), {1.0: 0.5})
+        Explanation('toxic' = 0.9; largest effects: node 1 +2, node 0 +0.1; t = 1 +0.5)
     """
 
     output: str
     estimate: float
     nodes: np.ndarray
     times: dict[float, float]
+
+    def __repr__(self) -> str:
+        def largest(effects: dict[str, float]) -> str:
+            names = sorted(effects, key=lambda name: -abs(effects[name]))[:3]
+            return ", ".join(f"{name} {effects[name]:+.3g}" for name in names)
+
+        nodes = largest({f"node {node}": self.nodes[node] for node in np.flatnonzero(~np.isnan(self.nodes))})
+        times = largest({f"t = {time:g}": effect for time, effect in self.times.items()})
+        effects = "; ".join(filter(None, [nodes, times]))
+        return f"Explanation({self.output!r} = {self.estimate:.4g}; largest effects: {effects})"
 
 
 @plain_modes()
@@ -63,6 +74,16 @@ def explain(
         at: For a model of nodes, the node; for one of edges, `[i, j]`.
         output: The class, label or target to explain. None is the likeliest class or label, or the first target.
         progress: Called with a stage's name, the work done and the total.
+
+    Raises:
+        SettingError: `at` does not suit the model's level, or there is no such `output`.
+        LimitError: The graph is too large to be copied once for each node.
+
+    Examples:
+        >>> data = {"name": "er_probability", "num_graphs": 20, "num_nodes": 8}
+        >>> run = dm.run({"data": data, "model": "density", "training": {"folds": 2}})
+        >>> dm.explain(run, nx.star_graph(7)).nodes.shape
+        (8,)
     """
     model = model.model if isinstance(model, Run) else model if isinstance(model, Predictor) else load(model)
     graph, at = model.graph(graph), np.atleast_1d(at).tolist()
@@ -83,15 +104,15 @@ def explain(
             f"This needs {len(removed):,} copies of {size:,} nodes and arcs, and the limit is {MAX_WORK:,} for their "
             "product. Explain a smaller part of the graph."
         )
-    items, row = GraphStore(graph), _rows(graph, ends[None])
-    estimates = model.averaged(items, row)[0]
+    graphs, row = GraphStore(graph), _rows(graph, ends[None])
+    estimates = model.averaged(graphs, row)[0]
     names = [str(name) for name in model.target.classes or model.target.names]
     if output is not None and str(output) not in names:
         raise SettingError(f"The model has no output {output!r}. {suggest(output, names)}")
     column = 0 if model.target.task == "regression" else int(estimates.argmax())
     column = column if output is None else names.index(str(output))
 
-    level, effects, count = _levels(model, items, row, column)[0], np.empty(len(removed)), max(_AT_ONCE // size, 1)
+    level, effects, count = _levels(model, graphs, row, column)[0], np.empty(len(removed)), max(_AT_ONCE // size, 1)
     for first in range(0, len(removed), count):
         some = slice(first, first + count)
         copies = _merged(graph, removed[some], heirs[some])
@@ -101,20 +122,14 @@ def explain(
     nodes = np.full(graph.num_nodes, np.nan)
     nodes[tried] = np.bincount(removed, effects)[tried] / np.bincount(removed)[tried]
     with closing(_muted(model)) as muted:
-        times = {time: float(level - _levels(model, items, row, column)[0]) for time in muted}
+        times = {time: float(level - _levels(model, graphs, row, column)[0]) for time in muted}
     return Explanation(names[column], float(estimates[column]), nodes, times)
 
 
 @torch.no_grad()
-def _levels(model: Predictor, items: GraphStore, rows: Index, column: int) -> np.ndarray:
-    """The folds' mean value or log-odds. Probabilities would round to one, and hide every effect."""
-    levels = []
-    for each in model.models:
-        outputs = each.eval().outputs(items, rows).double()
-        if model.target.task == "classification":
-            outputs = outputs - outputs.index_fill(1, torch.tensor(column), -torch.inf).logsumexp(1, keepdim=True)
-        levels.append((outputs * each.spread + each.centre)[:, column])
-    return torch.stack(levels).mean(0).numpy()
+def _levels(model: Predictor, graphs: GraphStore, rows: Index, column: int) -> np.ndarray:
+    """The folds' mean value or log-odds."""
+    return np.mean([each.eval().log_odds_or_values(graphs, rows)[:, column] for each in model.models], 0)
 
 
 def _rows(graph: Graph, ends: Index) -> Index:
@@ -151,20 +166,9 @@ def _merged(graph: Graph, removed: Index, heirs: Index) -> Graph:
 
 
 def _muted(model: Predictor) -> Generator[float, None, None]:
-    """Each time in turn, while that snapshot's features are held at their mean in training.
-
-    Folds may have different times, if a search chose them. Learned times go by their starting values.
-    """
-    readers = [(each, *found) for each in model.models if (found := each.dynamics_layer())]
-    for time in sorted({time for each, _, _ in readers for time in each.features.time_values()}):
-        with ExitStack() as hooks:
-            for each, layer, level in readers:
-                hooks.enter_context(layer.register_forward_hook(partial(_mute, each, level, time)))
+    """Each time in turn, while its snapshot is muted. Folds may have different times, if a search chose them."""
+    for time in sorted({time for each in model.models for time in each.snapshot_times()}):
+        with ExitStack() as muted:
+            for each in model.models:
+                muted.enter_context(each.muting(time))
             yield time
-
-
-def _mute(model: Model, level: str, time: float, _layer: Any, _inputs: Any, x: Tensor) -> Tensor:
-    features = model.features
-    kept = torch.tensor([each != time for each in features.time_values()]).to(x)
-    each_time = features.num_hops * features.moments * (features.orders if level == "graph" else 1)
-    return (x.unflatten(1, (-1, len(kept), each_time)) * kept[:, None]).flatten(1)

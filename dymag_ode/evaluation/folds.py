@@ -12,11 +12,12 @@ from dymag_ode.datasets.dataset import Dataset, Split
 from dymag_ode.datasets.splits import graph_folds, hold_out, scaffold_folds, stratified_folds, usable
 from dymag_ode.errors import InputError
 from dymag_ode.estimators.core.cost import Cost, measured
-from dymag_ode.estimators.core.estimator import Model, TrainingData
+from dymag_ode.estimators.core.estimator import Estimator, TrainingData, estimates_of
 from dymag_ode.estimators.core.graph_store import GraphStore
 from dymag_ode.estimators.core.registry import make_model
 from dymag_ode.integrate.modes import plain_modes
-from dymag_ode.metrics.core.scoring import METRICS, metric_for, needs_pooling, scorable, score, trivial_estimates
+from dymag_ode.metrics.core.registry import METRICS, metric_for
+from dymag_ode.metrics.core.scoring import needs_pooling, scorable, score, trivial_estimates
 from dymag_ode.seeds import Seeded
 
 
@@ -95,7 +96,7 @@ def overall_score(
 def baseline(config: Config, dataset: Dataset, splits: Sequence[Split]) -> float | None:
     """The score of the commonest class, or the mean, of the rows that each model may see."""
     guesses = [trivial_estimates(dataset.target, dataset.values[split.seen]) for split in splits]
-    if _metric(config, dataset) == "roc_auc":
+    if METRICS[_metric(config, dataset)].ranks:
         # A class is rarest in training where it is tested, so pooled frequencies would rank it below chance.
         guesses = guesses[:1] * len(splits)
     estimates = [np.tile(guess, (len(split.test), 1)) for guess, split in zip(guesses, splits, strict=True)]
@@ -109,7 +110,7 @@ class Fold:
     config: Config
     signals: tuple[str, ...]
     split: Split
-    model: Model
+    model: Estimator
     estimates: np.ndarray
     score: float | None  # None where the test rows alone have none
     cost: Cost
@@ -122,29 +123,44 @@ class Fold:
 def train_fold(
     config: Config,
     dataset: Dataset,
-    items: GraphStore,
+    graphs: GraphStore,
     split: Split,
     number: int,
     watch: Callable[[int, float], None] | None = None,
 ) -> Fold:
     """The test rows play no part until the model is finished. `watch` gets an epoch and its validation score."""
 
-    def scoring(epoch: int, outputs: torch.Tensor) -> None:
-        if watch and (value := scored(config, dataset, split.validation, model.read(outputs))) is not None:
+    def scoring(epoch: int, estimates: np.ndarray) -> None:
+        if watch and (value := scored(config, dataset, split.validation, estimates)) is not None:
             watch(epoch, value)
 
+    before = graphs.sharing.seconds
+    with measured() as fitting:
+        model = fitted_model(config, dataset, graphs, split, number, scoring)
+    cost = model.cost(graphs, fitting)
+    seconds = 0 if cost is fitting else fitting.seconds - (graphs.sharing.seconds - before)
+    estimates = estimates_of(model, graphs, split.test)
+    model.note_needs(graphs)
+    score = scored(config, dataset, split.test, estimates)
+    return Fold(config, dataset.signals, split, model, estimates, score, cost, seconds)
+
+
+@torch.enable_grad()
+def fitted_model(
+    config: Config,
+    dataset: Dataset,
+    graphs: GraphStore,
+    split: Split,
+    number: int,
+    watch: Callable[[int, np.ndarray], None],
+) -> Estimator:
+    """A model that was shown only the targets of the split's training and validation rows."""
     random = Seeded(int(np.random.SeedSequence([config.training.seed, number]).generate_state(1)[0]))
-    with torch.enable_grad():
-        with random:
-            model = make_model(config.features, config.model, dataset.target, dataset.level)
-        targets = model.scale_target(dataset.values, split.train)
-        model.start(items, split.train)
-        with measured() as fitting:
-            model.learn(TrainingData(items, targets, split, config.training, scoring, random))
-    estimates = model.estimates(items, split.test)
-    model.note_needs(items)
-    cost = model.cost(items, fitting)
-    seconds = 0 if cost is fitting else fitting.seconds
-    return Fold(
-        config, dataset.signals, split, model, estimates, scored(config, dataset, split.test, estimates), cost, seconds
-    )
+    with random:
+        model = make_model(config.features, config.model, dataset.target, dataset.level)
+    values, rows = np.full_like(dataset.values, np.nan), np.arange(len(dataset.values))
+    values[split.seen] = dataset.values[split.seen]
+    is_by_graph = dataset.level == "graph" or config.training.split in ("graphs", "scaffold")
+    groups = dataset.originals(rows) if is_by_graph else rows
+    model.fit(TrainingData(graphs, values, split._replace(test=rows[:0]), groups, config.training, random, watch))
+    return model

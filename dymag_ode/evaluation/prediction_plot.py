@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 from sklearn.metrics import confusion_matrix, roc_curve
 
 from dymag_ode.datasets.target import Target
-from dymag_ode.metrics.core.scoring import METRICS, score_text
+from dymag_ode.metrics.core.registry import METRICS
+from dymag_ode.metrics.core.scoring import score_text
 
 _PANELS, _CURVES, _LABELLED_CLASSES = 6, 10, 20
 

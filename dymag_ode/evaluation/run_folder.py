@@ -14,14 +14,13 @@ import numpy as np
 import pandas as pd
 
 from dymag_ode.config.overrides import format_yaml
-from dymag_ode.config.sections import Folder
 from dymag_ode.datasets.dataset import Dataset
 from dymag_ode.errors import InputError
 from dymag_ode.estimators.core.predictor import Predictor
 from dymag_ode.evaluation.finished_folds import FOLDER
 from dymag_ode.evaluation.folds import Fold
 from dymag_ode.evaluation.prediction_plot import plot_predictions
-from dymag_ode.files import METRICS, RUN_FILES, clear_folder, locked_folder
+from dymag_ode.files import METRICS, RUN_FILES, Folder, clear_folder, locked_folder
 from dymag_ode.io.output.frames import write_csv
 
 _KEPT = f"{FOLDER}/*/*/fold.json"

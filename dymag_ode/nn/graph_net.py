@@ -1,12 +1,13 @@
 """Graph Nets (Battaglia et al. 2018) on PyG's `MetaLayer`: a state for each arc, each node and each graph."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch_geometric.nn import MetaLayer
 from torch_geometric.utils import scatter
 
 from dymag_ode.errors import InputError
-from dymag_ode.estimators.core.settings import ModelSettings
 from dymag_ode.graph.graph import Graph
 from dymag_ode.nn.messages import States
 
@@ -16,10 +17,10 @@ class _Update(nn.Module):
 
     parts = 4
 
-    def __init__(self, config: ModelSettings) -> None:
+    def __init__(self, width: int, dropout: float, pooling: str) -> None:
         super().__init__()
-        self.pooling, width = config.pooling, config.width
-        layers = nn.Linear(self.parts * width, width), nn.LayerNorm(width), nn.LeakyReLU(), nn.Dropout(config.dropout)
+        self.pooling = pooling
+        layers = nn.Linear(self.parts * width, width), nn.LayerNorm(width), nn.LeakyReLU(), nn.Dropout(dropout)
         self.mlp = nn.Sequential(*layers, nn.Linear(width, width))
 
     def updated(self, state: Tensor, *received: Tensor) -> Tensor:
@@ -51,13 +52,13 @@ class _GlobalUpdate(_Update):
 class GraphNet(nn.Module):
     """An arc starts from its weight and its `edge_attr`, if there is one, and a graph from zero."""
 
-    def __init__(self, config: ModelSettings) -> None:
+    def __init__(self, width: int, depth: int, dropout: float, pooling: str, updates: Sequence[str]) -> None:
         super().__init__()
-        self.embed_node, self.embed_arc = nn.LazyLinear(config.width), nn.LazyLinear(config.width)
-        updates = {"edge": _EdgeUpdate, "node": _NodeUpdate, "global": _GlobalUpdate}
+        self.embed_node, self.embed_arc = nn.LazyLinear(width), nn.LazyLinear(width)
+        kinds = {"edge": _EdgeUpdate, "node": _NodeUpdate, "global": _GlobalUpdate}
         self.layers = nn.ModuleList(
-            MetaLayer(*(update(config) if name in config.updates else None for name, update in updates.items()))
-            for _ in range(config.depth)
+            MetaLayer(*(kind(width, dropout, pooling) if name in updates else None for name, kind in kinds.items()))
+            for _ in range(depth)
         )
 
     def _arc_inputs(self, graph: Graph) -> Tensor:

@@ -5,11 +5,8 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.nn import GAT, GCN, GIN
 
 from dymag_ode.dynamics.fields.grand import Grand
-from dymag_ode.dynamics.fields.grand_pp import GrandPP
-from dymag_ode.estimators.core.settings import ModelSettings
 from dymag_ode.graph.attributes import Attributes
 from dymag_ode.graph.graph import Graph
 from dymag_ode.integrate.solve import solve
@@ -25,14 +22,12 @@ class States(NamedTuple):
 class Convolutions(nn.Module):
     """With batch normalisation. The head sees the input and every layer, so depth costs nothing that it knew."""
 
-    def __init__(self, config: ModelSettings) -> None:
+    def __init__(self, kind: type[nn.Module], width: int, depth: int, dropout: float, **settings: Any) -> None:
+        """`kind` is one of PyG's models, such as `GCN`, and `settings` are further keywords of it."""
         super().__init__()
-        settings: dict[str, Any] = {"norm": "batch_norm", "norm_kwargs": {"allow_single_element": True}, "jk": "cat"}
-        if config.name == "gat":
-            settings["heads"] = next(heads for heads in (4, 2, 1) if config.width % heads == 0)
-        self.embed = nn.LazyLinear(config.width)
-        kind = {"gcn": GCN, "gat": GAT, "gin": GIN}[config.name]
-        self.layers = kind(config.width, config.width, config.depth, dropout=config.dropout, **settings)
+        settings |= {"norm": "batch_norm", "norm_kwargs": {"allow_single_element": True}, "jk": "cat"}
+        self.embed = nn.LazyLinear(width)
+        self.layers = kind(width, width, depth, dropout=dropout, **settings)
 
     def forward(self, x: Tensor, graph: Graph) -> States:
         x = self.embed(x)
@@ -46,11 +41,11 @@ class Diffusion(nn.Module):
     Training fits the discrete steps themselves, so there is no cross-check.
     """
 
-    def __init__(self, config: ModelSettings) -> None:
+    def __init__(self, kind: type[Grand], width: int, depth: int, dropout: float) -> None:
         super().__init__()
-        self.embed = nn.Sequential(nn.LazyLinear(config.width), nn.LeakyReLU(), nn.Dropout(config.dropout))
-        self.field = (Grand if config.name == "grand" else GrandPP)(config.width, heads=2, width=4, attend="x")
-        self.options = {"times": config.depth, "solver": Solver(method="midpoint", step_size=1), "check": None}
+        self.embed = nn.Sequential(nn.LazyLinear(width), nn.LeakyReLU(), nn.Dropout(dropout))
+        self.field = kind(width, heads=2, width=4, attend="x")
+        self.options = {"times": depth, "solver": Solver(method="midpoint", step_size=1), "check": None}
 
     def forward(self, x: Tensor, graph: Graph) -> States:
         x = self.embed(x)

@@ -4,12 +4,12 @@ from copy import copy
 from dataclasses import replace
 
 from dymag_ode.config.loader import Loader
-from dymag_ode.config.sections import Config, DataConfig
+from dymag_ode.config.sections import Config
+from dymag_ode.datasets.config import DataConfig
 from dymag_ode.datasets.dataset import Dataset
 from dymag_ode.estimators.core.graph_store import GraphStore
+from dymag_ode.estimators.core.predictor import FORMAT1_FEATURES
 from dymag_ode.graph.options import GraphOptions
-
-FEATURE_DEFAULTS = {"self_loops": False, "directed": False}
 
 
 class Format1Loader(Loader):
@@ -18,7 +18,7 @@ class Format1Loader(Loader):
     format, every_column = 1, True
 
     def load(self, config: Config) -> tuple[Config, Dataset, GraphStore]:
-        unset = {key: value for key, value in FEATURE_DEFAULTS.items() if key not in config.features.model_fields_set}
+        unset = {key: value for key, value in FORMAT1_FEATURES.items() if key not in config.features.model_fields_set}
         return super().load(config.model_copy(update={"features": config.features.model_copy(update=unset)}))
 
     def _read(self, data: DataConfig, reading: GraphOptions) -> Dataset:

@@ -15,7 +15,7 @@ from plotly.offline import get_plotlyjs
 from dymag_ode.config.overrides import format_yaml
 from dymag_ode.files import atomic_path
 from dymag_ode.io.output.frames import write_csv
-from dymag_ode.metrics.core.scoring import METRICS
+from dymag_ode.metrics.core.registry import METRICS
 from dymag_ode.tuning.trials import INTERRUPTED, Search, loss, ranked
 
 _MEASURES = {

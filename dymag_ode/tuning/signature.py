@@ -10,7 +10,7 @@ from typing import Any
 import sqlalchemy
 from sqlalchemy.exc import DatabaseError
 
-from dymag_ode.config.sections import PATH_KEYS
+from dymag_ode.datasets.config import PATH_KEYS
 from dymag_ode.tuning.storage import database_errors
 from dymag_ode.tuning.trials import Search
 
@@ -35,7 +35,7 @@ def signature_of(search: Search) -> Signature:
     flat |= {f"search.{key}": json.dumps(value, sort_keys=True) for key, value in search.space.search.items()}
     # A later probe adds the settings of a field or method that the first does not use.
     for probe in [*reversed(search.space.probes), search.config]:
-        for path, values in (("", probe.plain()), ("the code of the field ", probe.features.code())):
+        for path, values in (("", probe.plain()), ("the code of ", probe.code())):
             flat |= {key: json.dumps(value) for key, value in _dotted(path, values)}
     free = {"training.trials", "training.device", "features.device", *(f"data.{key}" for key in PATH_KEYS)}
     return {key: value for key, value in flat.items() if key not in free}

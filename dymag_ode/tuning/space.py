@@ -11,11 +11,13 @@ from optuna import Trial
 from pydantic import Field, model_validator
 
 from dymag_ode.config.overrides import group_of
-from dymag_ode.config.sections import TARGET_KEYS, Config
+from dymag_ode.config.sections import Config
+from dymag_ode.datasets.config import TARGET_KEYS
 from dymag_ode.dynamics.registry import field_settings
 from dymag_ode.errors import SettingError, suggest
 from dymag_ode.estimators.core.graph_store import AXES
-from dymag_ode.estimators.core.settings import KINDS, ModelSettings
+from dymag_ode.estimators.core.registry import MODELS, unknown_setting
+from dymag_ode.estimators.core.settings import ModelSettings
 from dymag_ode.features.config import DynamicsConfig, is_plain
 from dymag_ode.graph.options import READING
 from dymag_ode.integrate.solver import FIXED_METHODS, Positive, Solver
@@ -90,13 +92,14 @@ def _obstacle(key: str, settings: dict[str, Any]) -> str | None:
     name = key.rpartition(".")[2]
     if key.startswith(_FIELD) and name != "name" and (name := key.split(".")[2]) not in _field_keys(settings):
         return f"The field has no setting {name!r}. {suggest(name, _field_keys(settings))}"
-    if kind := KINDS.get(model := str(_get(settings, "model.name", "mlp"))):
-        foreign = ModelSettings.model_fields.keys() - {"name", "inputs", *kind.keys}
-        is_models = key.startswith("model.") and name in foreign
-        if is_models or (key.startswith("training.") and name != "device" and kind.family in ("trees", "linear")):
+    if (model := str(_get(settings, "model.name", ModelSettings().name))) in MODELS:
+        kind = MODELS[model]
+        if key.startswith("model.") and key.split(".")[1] not in kind.Settings.model_fields:
+            return unknown_setting(model, key.split(".")[1])
+        if key.startswith("training.") and name != "device" and not kind.trains_by_steps:
             return f"The model {model} has no use for {name!r}."
         shapes_dynamics = key.startswith("features.") and name not in READING
-        if shapes_dynamics and "dynamics" not in (_get(settings, "model.inputs") or kind.inputs):
+        if shapes_dynamics and "dynamics" not in (_get(settings, "model.inputs") or kind.default_inputs):
             return f"The model {model} reads no dynamics. Add them to model.inputs."
     if key.startswith(_SOLVER) and _get(settings, "features.route") == "chebyshev":
         return "The chebyshev route uses no solver."

@@ -13,11 +13,11 @@ import optuna
 import sqlalchemy
 
 from dymag_ode.config.loader import Graphs, Loader
-from dymag_ode.config.sections import ConfigSource, Folder, read_settings
+from dymag_ode.config.reading import ConfigSource, read_settings
 from dymag_ode.datasets.splits import separated_copies
 from dymag_ode.errors import DymagError, InputError, SettingError
 from dymag_ode.evaluation.folds import baseline, outer_splits
-from dymag_ode.files import STUDY_FILES, STUDY_MARK, atomic_path, make_folder
+from dymag_ode.files import STUDY_FILES, STUDY_MARK, Folder, atomic_path, make_folder
 from dymag_ode.process import ignoring, quiet, usual_thread_count
 from dymag_ode.progress import Progress, silent
 from dymag_ode.tuning.format1 import Format1Loader

@@ -19,7 +19,7 @@ from dymag_ode.estimators.core.input_table import InputTable
 from dymag_ode.estimators.core.registry import make_model
 from dymag_ode.evaluation.folds import Fold, inner_splits, is_pooled, is_scorable, overall_score, train_fold
 from dymag_ode.features.api import level_features
-from dymag_ode.metrics.core.scoring import METRICS
+from dymag_ode.metrics.core.registry import METRICS
 from dymag_ode.process import ignoring
 from dymag_ode.seeds import Seeded
 from dymag_ode.tuning.space import Space
@@ -62,15 +62,15 @@ def prepare(space: Space, loader: Loader) -> tuple[Config, Dataset]:
     first, dataset, _ = loader.load(space.probes[0])
     seen = set()
     for probe in space.probes:
-        config, other, items = loader.load(probe)
+        config, other, graphs = loader.load(probe)
         if list(other.ids) != list(dataset.ids) or not np.array_equal(other.values, dataset.values, equal_nan=True):
             raise SettingError("The searched data settings change the rows or targets, so trials cannot be compared.")
         with Seeded(0):
             make_model(config.features, config.model, dataset.target, dataset.level)
-        if config.model.reads == ("attributes",):
-            InputTable(config.features, config.model.reads, "node").fit(items, np.arange(1))
+        if config.model.inputs == ("attributes",):
+            InputTable(config.features, config.model.inputs, "node").fit(graphs, np.arange(1))
         short = config.features.model_copy(update={"times": (1e-3,), "hops": 1, "moments": 1, "check": None})
-        if "dynamics" in config.model.reads and (key := (config.data.model_dump_json(), short.key())) not in seen:
+        if "dynamics" in config.model.inputs and (key := (config.data.model_dump_json(), short.key())) not in seen:
             seen.add(key)
             graph = min(other.graphs, key=lambda graph: graph.num_nodes or math.inf)
             try:
@@ -148,16 +148,16 @@ class Search:
 
         objectives, folds = self.space.objectives, list[Fold]()
         watch = report if objectives == ["score"] and len(self.splits) == 1 else None
-        config, dataset, items = self.loader.load(config)
-        items.last_cost = None
+        config, dataset, graphs = self.loader.load(config)
+        graphs.last_cost = None
         try:
             with measured() as spent:
                 for number, split in enumerate(self.splits):
                     if folds and len(objectives) == 1:
                         report(number, self._results(folds)[objectives[0]] or 0)
-                    folds.append(train_fold(config, dataset, items, split, number, watch))
+                    folds.append(train_fold(config, dataset, graphs, split, number, watch))
         except optuna.TrialPruned:
-            results = self._results(folds) if folds else _costs(items.last_cost or spent, spent.seconds)
+            results = self._results(folds) if folds else _costs(graphs.last_cost or spent, spent.seconds)
             return TrialState.PRUNED, results
         except (SolverError, LimitError) as error:
             # A solve that fails reports no count.

@@ -7,13 +7,18 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from threading import Thread
+from typing import Any
 
 import cloudpickle
 import torch
 
-from dymag_ode.dynamics import registry
+from dymag_ode.dynamics.registry import FIELDS
 from dymag_ode.errors import DymagError
+from dymag_ode.estimators.core.registry import MODELS
 from dymag_ode.features.threads import torch_threads
+from dymag_ode.registry import PLUG_IN_PREFIX, Registry
+
+_REGISTRIES: tuple[Registry[Any], ...] = FIELDS, MODELS
 
 # multiprocessing would fork torch's threads, or else run the user's script again and miss a notebook's fields.
 _START = """
@@ -29,11 +34,12 @@ def _end_with_parent() -> None:
     os._exit(0)
 
 
-def _serve(job: Callable[[], None], fields: dict[str, type], threads: int) -> None:
+def _serve(job: Callable[[], None], plug_ins: list[dict[str, Any]], threads: int) -> None:
     Thread(target=_end_with_parent, daemon=True).start()
     torch.set_num_threads(threads)
-    for name, cls in fields.items():
-        registry.register(name)(cls)
+    for registry, classes in zip(_REGISTRIES, plug_ins, strict=True):
+        for name, cls in classes.items():
+            registry.add(name, cls)
     try:
         job()
     except DymagError as error:
@@ -48,9 +54,11 @@ def workers(count: int, job: Callable[[], None]) -> Iterator[None]:
         return
     share = max(1, torch.get_num_threads() // (count + 1))
     for name, module in list(sys.modules.items()):
-        if name.startswith("dymag_plugin_"):  # a --plugin file cannot be imported by name
+        if name.startswith(PLUG_IN_PREFIX):  # a --plugin file cannot be imported by name
             cloudpickle.register_pickle_by_value(module)
-    message = pickle.dumps((sys.path, cloudpickle.dumps((_serve, job, registry.FIELDS.plug_ins(), share))))
+    message = pickle.dumps(
+        (sys.path, cloudpickle.dumps((_serve, job, [each.plug_ins() for each in _REGISTRIES], share)))
+    )
     quiet = [] if "PYTHONWARNINGS" in os.environ else ["-W", "ignore"]
     with torch_threads(share), ExitStack() as stack:
         for _ in range(count):

@@ -10,7 +10,8 @@ from typer.testing import CliRunner
 
 from dymag_ode.cli import main
 from dymag_ode.config.overrides import format_yaml, parse_yaml
-from dymag_ode.config.sections import Config, read_settings
+from dymag_ode.config.reading import read_settings
+from dymag_ode.config.sections import Config
 from dymag_ode.tuning.space import Space
 from tests.helpers import chains, tiny_study
 

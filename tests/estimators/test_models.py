@@ -8,15 +8,19 @@ import torch
 
 import dymag_ode as dm
 from dymag_ode.estimators.core import message_passing as passing
-from dymag_ode.estimators.core.settings import KINDS
+from dymag_ode.estimators.core.registry import MODELS
 from tests.helpers import from_networkx, quick, rings_and_stars
 
-LEARNERS = [name for name in KINDS if name not in ("trivial", "density")]
+LEARNERS = [name for name in MODELS.built_in if name not in ("trivial", "density")]
 
 
 def config(name, model=None, **sections):
     small = {"hidden": [16], "dropout": 0, "width": 8, "depth": 2, "trees": 40}
-    model = {"name": name} | {key: value for key, value in small.items() if key in KINDS[name].keys} | (model or {})
+    model = (
+        {"name": name}
+        | {key: value for key, value in small.items() if key in MODELS[name].Settings.model_fields}
+        | (model or {})
+    )
     return quick(**sections | {"training": {"folds": 1, "epochs": 25} | sections.get("training", {})}) | {
         "model": model
     }

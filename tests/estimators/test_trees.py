@@ -3,7 +3,9 @@ import pytest
 import torch
 from sklearn import ensemble
 
-from dymag_ode.estimators.core.settings import ModelSettings
+from dymag_ode.config.sections import Config
+from dymag_ode.datasets.target import Target
+from dymag_ode.estimators.core.registry import make_model
 from dymag_ode.estimators.core.trees import Trees
 
 X = np.random.default_rng(0).normal(size=(200, 9)).astype(np.float32)
@@ -22,10 +24,11 @@ BOOSTING = SETTINGS | {"learning_rate": 0.05, "subsample": 0.8, "max_depth": 4, 
     ],
 )
 def test_the_stored_trees_predict_as_scikit_learn_does(name, task, y, stock):
-    table, config = y.reshape(len(y), -1), ModelSettings(name=name, trees=20)
-    fitted, loaded = Trees(config, table.shape[1]), Trees(config, table.shape[1])
-    fitted.fit(X[:120], table[:120], task, 7)
-    loaded.load_state_dict(fitted.state_dict())
+    table, config = y.reshape(len(y), -1), Config(model={"name": name, "trees": 20})
+    target = Target(task=task, names=list("ab"[: table.shape[1]]))
+    fitted, loaded = make_model(config.features, config.model, target, "graph"), Trees(table.shape[1])
+    fitted.fit_head(X[:120], table[:120], 7)
+    loaded.load_state_dict(fitted.head.state_dict())
     stock.fit(X[:120], y[:120])
     expected = getattr(stock, "decision_function", stock.predict)(X)
     np.testing.assert_allclose(loaded(torch.from_numpy(X)).reshape(y.shape), expected, atol=1e-5)

@@ -11,7 +11,8 @@ from sklearn import metrics as reference
 
 import dymag_ode as dm
 from dymag_ode.config.loader import Loader
-from dymag_ode.config.sections import Config, read_settings
+from dymag_ode.config.reading import read_settings
+from dymag_ode.config.sections import Config
 from dymag_ode.evaluation.folds import outer_splits, train_fold
 from dymag_ode.features.threads import torch_threads
 from tests.helpers import from_networkx, quick, rings_and_stars, sun, tiny_study

@@ -1,14 +1,14 @@
 """The graphs that models read, with their features computed once."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from copy import copy
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from zlib import crc32
 
 import torch
@@ -32,6 +32,7 @@ from dymag_ode.nn.scaling import compress
 from dymag_ode.progress import Progress, silent
 
 KEPT_BYTES = 2**31
+Result = TypeVar("Result")
 
 
 @dataclass
@@ -54,7 +55,7 @@ class GraphStore:
     ) -> None:
         self.graphs, self.progress, self.name = graphs, progress, name
         self._valid: dict[GraphOptions, Graph] = {}
-        self._encodings: dict[tuple[str, GraphOptions, Level], Tensor] = {}
+        self._remembered_results: dict[Hashable, Any] = {}
         self.sharing = sharing or Sharing()
         self._kept: dict[str, tuple[Tensor, Cost]] = {}
         self.last_cost: Cost | None = None  # of the features that were last handed out
@@ -70,10 +71,14 @@ class GraphStore:
         graph = self.graph(config)
         return len(edge_ends(graph)) if level == "edge" else graph.num_nodes if level == "node" else graph.num_graphs
 
+    def remember(self, key: Hashable, compute: Callable[[], Result]) -> Result:
+        """What `compute` returns, computed once for all folds and trials. So it must not depend on any target."""
+        if key not in self._remembered_results:
+            self._remembered_results[key] = compute()
+        return self._remembered_results[key]
+
     def encoding(self, name: str, config: FeatureConfig, level: Level) -> Tensor:
-        if (key := (name, config.reading(), level)) not in self._encodings:
-            self._encodings[key] = encoding(name, self.graph(config), level)
-        return self._encodings[key]
+        return self.remember((name, config.reading(), level), lambda: encoding(name, self.graph(config), level))
 
     def features(self, config: FeatureConfig, dynamics: Any, level: Level) -> tuple[Tensor, Cost]:
         """Compressed features `[rows, R, T, ...]` in float32 on the host. `dynamics` is what `config` names."""

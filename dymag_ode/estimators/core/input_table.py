@@ -14,7 +14,7 @@ from dymag_ode.features.config import FeatureConfig
 from dymag_ode.features.options import Level
 from dymag_ode.nn.scaling import Standardise
 
-Picked = np.ndarray | None  # row numbers; None is all
+RowNumbers = np.ndarray | None  # None is all
 _BLOCK_VALUES = 2**20
 
 
@@ -27,11 +27,11 @@ class InputTable(nn.Module):
         self.field = features.dynamics.build().eval() if "dynamics" in names else None
         self.scale: Any = nn.ModuleDict({name: Standardise() for name in names})
 
-    def _parts(self, items: GraphStore) -> dict[str, Tensor]:
+    def _parts(self, graphs: GraphStore) -> dict[str, Tensor]:
         parts = {
-            name: items.features(self.features, self.field, self.level)[0]
+            name: graphs.features(self.features, self.field, self.level)[0]
             if name == "dynamics"
-            else items.encoding(name, self.features, self.level)
+            else graphs.encoding(name, self.features, self.level)
             for name in self.scale
         }
         for name, scale in self.scale.items():
@@ -47,30 +47,30 @@ class InputTable(nn.Module):
             raise SettingError("model.inputs is only `attributes`, but the graphs have no x. Add degree or dynamics.")
         return parts
 
-    def _numbers(self, items: GraphStore, rows: Picked) -> np.ndarray:
-        return np.arange(items.count(self.features, self.level)) if rows is None else rows
+    def _numbers(self, graphs: GraphStore, rows: RowNumbers) -> np.ndarray:
+        return np.arange(graphs.count(self.features, self.level)) if rows is None else rows
 
-    def _blocks(self, items: GraphStore, rows: Picked) -> Iterator[tuple[int, dict[str, Tensor]]]:
+    def _blocks(self, graphs: GraphStore, rows: RowNumbers) -> Iterator[tuple[int, dict[str, Tensor]]]:
         """A few rows at a time, so that scaling them needs no further copies of the whole."""
-        parts = self._parts(items)
-        index = torch.from_numpy(self._numbers(items, rows))
+        parts = self._parts(graphs)
+        index = torch.from_numpy(self._numbers(graphs, rows))
         size = max(_BLOCK_VALUES // (1 + sum(part.shape[1:].numel() for part in parts.values())), 1)
         for some in index.split(size):
             yield len(some), {name: part[some].flatten(1) for name, part in parts.items()}
 
-    def fit(self, items: GraphStore, rows: np.ndarray) -> None:
-        for _, block in self._blocks(items, rows):
+    def fit(self, graphs: GraphStore, rows: np.ndarray) -> None:
+        for _, block in self._blocks(graphs, rows):
             for name, part in block.items():
                 self.scale[name].update(part)
 
-    def blocks(self, items: GraphStore, rows: Picked) -> Iterator[Tensor]:
-        for count, block in self._blocks(items, rows):  # the trivial model's rows have no columns
+    def blocks(self, graphs: GraphStore, rows: RowNumbers) -> Iterator[Tensor]:
+        for count, block in self._blocks(graphs, rows):  # the trivial model's rows have no columns
             yield torch.cat([torch.empty(count, 0), *(self.scale[name](part) for name, part in block.items())], 1)
 
-    def table(self, items: GraphStore, rows: Picked = None) -> Tensor:
-        count = len(self._numbers(items, rows))
+    def table(self, graphs: GraphStore, rows: RowNumbers = None) -> Tensor:
+        count = len(self._numbers(graphs, rows))
         table, done = torch.empty(count, sum(len(scale.mean) for scale in self.scale.values())), 0
-        for block in self.blocks(items, rows):
+        for block in self.blocks(graphs, rows):
             table[done : done + len(block)] = block
             done += len(block)
         return table
@@ -79,5 +79,5 @@ class InputTable(nn.Module):
         """Which columns of the table are this input's."""
         return torch.cat([torch.full(scale.mean.shape, each == name) for each, scale in self.scale.items()])
 
-    def cost(self, items: GraphStore) -> Cost:
-        return Cost() if self.field is None else items.features(self.features, self.field, self.level)[1]
+    def cost(self, graphs: GraphStore) -> Cost:
+        return Cost() if self.field is None else graphs.features(self.features, self.field, self.level)[1]

@@ -1,7 +1,6 @@
 """The MLP over dynamics that are solved at every step, so that what `features.learn` names is trained with it."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,23 +8,26 @@ import torch
 from torch import Tensor, nn
 
 from dymag_ode.errors import SettingError
-from dymag_ode.estimators.core.cost import Cost
-from dymag_ode.estimators.core.estimator import Model, TrainingData
+from dymag_ode.estimators.core.estimator import TrainingData
 from dymag_ode.estimators.core.graph_store import GraphStore
-from dymag_ode.estimators.core.input_table import Picked
-from dymag_ode.estimators.core.trainer import fit, with_seeded_dropout
+from dymag_ode.estimators.core.input_table import InputTable
+from dymag_ode.estimators.core.scaled import ScaledEstimator
+from dymag_ode.estimators.core.trainer import train_network
 from dymag_ode.features.options import FeatureOptions, Level
+from dymag_ode.integrate.stats import recording_to
 from dymag_ode.nn.encoder import DymagEncoder
 from dymag_ode.nn.mlp import mlp
 from dymag_ode.nn.scaling import Standardise
 
 
-class LearnedModel(Model):
-    def __init__(self, *settings: Any) -> None:
-        super().__init__(*settings)
+class LearnedDynamics(ScaledEstimator):
+    """What the model `mlp` becomes under `features.learn`."""
+
+    trains_by_steps = True
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
         features = self.features
-        if (self.config.family, self.config.reads) != ("mlp", ("dynamics",)):
-            raise SettingError("features.learn needs the model mlp, with the dynamics as its only input.")
         field = features.dynamics.build().requires_grad_("parameters" in features.learn)
         if "parameters" in features.learn and not list(field.parameters()):
             raise SettingError(f"features.learn: {features.dynamics.name} has no parameters. Name its rates instead.")
@@ -33,37 +35,36 @@ class LearnedModel(Model):
         sources = features.sources if self.level == "graph" else "nodes"
         options = features.keywords(FeatureOptions)
         self.encoder = DymagEncoder(field, self.level, learn=numbers, sources=sources, **options)
-        self.head = mlp(self.config.hidden, self.config.dropout, self.target.width)
+        self.head = mlp(self.settings.hidden, self.settings.dropout, self.target.width)
 
-    def _encode(self, items: GraphStore, rows: Tensor) -> Tensor:
-        graph = items.graph(self.features)
+    def make_inputs(self) -> InputTable:
+        return InputTable(self.features, (), self.level)  # the encoder stands in for the table
+
+    def _encode(self, graphs: GraphStore, rows: Tensor) -> Tensor:
+        graph = graphs.graph(self.features)
         if self.level == "graph":
-            graphs, place = np.unique(rows.cpu().numpy(), return_inverse=True)
-            return self.encoder(graph.select(graphs))[place]
+            chosen, place = np.unique(rows.cpu().numpy(), return_inverse=True)
+            return self.encoder(graph.select(chosen))[place]
         return self.encoder(graph, nodes=rows.cpu()) if self.level == "node" else self.encoder(graph, edges=rows.cpu())
 
-    def start(self, items: GraphStore, train: np.ndarray) -> None:
+    @recording_to()
+    def fit_inputs(self, graphs: GraphStore, train: np.ndarray) -> None:
         if logs := dict(self.encoder.logs):
-            output = self.eval()._encode(items, torch.from_numpy(train[:8])).sum()
+            output = self.eval()._encode(graphs, torch.from_numpy(train[:8])).sum()
             gradients = torch.autograd.grad(output, list(logs.values()), allow_unused=True)
             if unused := [name for name, gradient in zip(logs, gradients, strict=True) if gradient is None]:
                 raise SettingError(
                     f"features.learn: no gradient reaches {unused[0]}. The field must read self.{unused[0]} as it runs."
                 )
 
-    def learn(self, lesson: TrainingData) -> None:
-        head = with_seeded_dropout(self.head, lesson.random)
-        fit(self, _OnRows(self.encoder, head, partial(self._encode, lesson.items)), lesson)
+    def learn(self, data: TrainingData, targets: Tensor) -> None:
+        head = with_seeded_dropout(self.head, data.random)
+        train_network(self, _OnRows(self.encoder, head, partial(self._encode, data.graphs)), data, targets)
 
-    def outputs(self, items: GraphStore, rows: Picked) -> Tensor:
-        if rows is None:
-            return self.head(self.encoder(items.graph(self.features)).float())
-        return self.head(self._encode(items, torch.from_numpy(rows)).float())
+    def outputs(self, graphs: GraphStore, rows: np.ndarray) -> Tensor:
+        return self.head(self._encode(graphs, torch.from_numpy(rows)).float())
 
-    def cost(self, items: GraphStore, fitting: Cost) -> Cost:
-        return fitting
-
-    def dynamics_layer(self) -> tuple[Standardise, Level]:
+    def features_layer(self) -> tuple[Standardise, Level]:
         return self.encoder.scale, self.level
 
     def learned(self) -> dict[str, Any]:

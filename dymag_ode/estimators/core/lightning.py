@@ -7,9 +7,9 @@ from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dymag_ode.config.sections import TrainingConfig
 from dymag_ode.datasets.target import Task
 from dymag_ode.errors import InputError, SettingError, suggest
+from dymag_ode.estimators.core.training import TrainingConfig
 from dymag_ode.nn.encoder import DymagEncoder
 
 _DEFAULTS = TrainingConfig()
@@ -20,6 +20,22 @@ class DymagModule(LightningModule):
 
     A batch is a PyG `Batch` with its targets in `y`, or a pair `(inputs, targets)`. A NaN target is left out of the
     loss. The rates and times that a `DymagEncoder` learns take `dynamics_learning_rate`, and no weight decay.
+
+    Args:
+        network: Any module.
+        task: `"classification"`, `"multilabel"` or `"regression"`, which picks the loss.
+        learning_rate: AdamW's, for the network's weights.
+        dynamics_learning_rate: The same for learned rates and times.
+        weight_decay: AdamW's.
+
+    Raises:
+        SettingError: The task is unknown.
+        InputError: In a step, the outputs and the targets differ in shape.
+
+    Examples:
+        >>> module = dm.DymagModule(torch.nn.Linear(4, 3), "classification")
+        >>> module.loss(module(torch.ones(2, 4)), torch.tensor([0, 2])).shape
+        torch.Size([])
     """
 
     def __init__(

@@ -1,6 +1,7 @@
 """Models that pass messages between nodes, and then read out nodes, edges or graphs."""
 
-from typing import Any
+from abc import abstractmethod
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -9,48 +10,56 @@ from torch_geometric.utils import scatter
 
 from dymag_ode.estimators.core.estimator import TrainingData
 from dymag_ode.estimators.core.graph_store import GraphStore
-from dymag_ode.estimators.core.input_table import Picked
-from dymag_ode.estimators.core.on_table import FrozenModel
-from dymag_ode.estimators.core.trainer import fit
-from dymag_ode.features.options import Level
-from dymag_ode.features.sources import edge_ends, edge_rows
+from dymag_ode.estimators.core.input_table import InputTable
+from dymag_ode.estimators.core.scaled import ScaledEstimator
+from dymag_ode.estimators.core.settings import MessagePassingSettings, ModelSettings
+from dymag_ode.estimators.core.trainer import train_network
+from dymag_ode.features.sources import edge_ends, edge_rows, row_owners
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.pattern import Index
-from dymag_ode.nn.graph_net import GraphNet
-from dymag_ode.nn.messages import Convolutions, Diffusion, States
+from dymag_ode.nn.messages import States
+from dymag_ode.nn.mlp import mlp
 
-_TRUNKS = {"graph_net": GraphNet, "grand": Diffusion, "grand_pp": Diffusion}
 # Outside training, graphs are taken in groups of about this many nodes and arcs.
 _GROUP = 2**18
 
 
-class PassingModel(FrozenModel):
+class MessagePassing(ScaledEstimator):
+    """A subclass writes `make_layers`."""
+
+    Settings: ClassVar[type[ModelSettings]] = MessagePassingSettings
+    default_inputs = ("attributes", "degree")
+    trains_by_steps = True
     sizes: Tensor  # a training graph's mean number of nodes and of arcs, which keep sums near one
 
-    def input_level(self) -> Level:
-        return "node"
-
-    def build(self) -> None:
-        super().build()
-        self.trunk = _TRUNKS.get(self.config.name, Convolutions)(self.config)
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.head = mlp(self.settings.hidden, self.settings.dropout, self.target.width)
+        self.trunk = self.make_layers()
         self.register_buffer("sizes", torch.ones(2))
 
-    def start(self, items: GraphStore, train: np.ndarray) -> None:
-        graph = items.graph(self.features)
+    @abstractmethod
+    def make_layers(self) -> nn.Module:
+        """A module from the nodes' inputs and a `Graph` to `States`."""
+
+    def make_inputs(self) -> InputTable:
+        return InputTable(self.features, self.settings.inputs, "node")
+
+    def fit_inputs(self, graphs: GraphStore, train: np.ndarray) -> None:
+        graph = graphs.graph(self.features)
         if self.level == "graph":
             counts = np.diff(graph.ptr)[train], np.diff(graph.pattern.indptr[graph.ptr])[train]
             self.sizes.copy_(torch.tensor(np.mean(counts, 1)).clamp(min=1))
-            self.inputs.fit(items, graph.nodes_of(train))
+            self.inputs.fit(graphs, graph.nodes_of(train))
         else:
-            self.inputs.fit(items, train if self.level == "node" else np.unique(edge_ends(graph)[train]))
+            self.inputs.fit(graphs, train if self.level == "node" else np.unique(edge_ends(graph)[train]))
 
-    def learn(self, lesson: TrainingData) -> None:
-        network = _OnRows(self, lesson.items)
-        fit(self, network, lesson, None if self.level == "graph" else network.owners)
+    def learn(self, data: TrainingData, targets: Tensor) -> None:
+        network = _OnRows(self, data.graphs)
+        train_network(self, network, data, targets, None if self.level == "graph" else network.owners)
 
-    def outputs(self, items: GraphStore, rows: Picked) -> Tensor:
-        network = _OnRows(self, items).eval()
-        return network(torch.from_numpy(np.arange(len(network.owners)) if rows is None else rows))
+    def outputs(self, graphs: GraphStore, rows: np.ndarray) -> Tensor:
+        return _OnRows(self, graphs).eval()(torch.from_numpy(rows))
 
 
 class _OnRows(nn.Module):
@@ -59,20 +68,20 @@ class _OnRows(nn.Module):
     table: Tensor
     flips: Tensor
 
-    def __init__(self, model: PassingModel, items: GraphStore) -> None:
+    def __init__(self, model: MessagePassing, graphs: GraphStore) -> None:
         super().__init__()
         self.trunk, self.head, self.sizes = model.trunk, model.head, model.sizes.tolist()
-        self.level, self.pooling, self.graph = model.level, model.config.pooling, items.graph(model.features)
-        self.register_buffer("table", model.inputs.table(items))
+        self.level, self.pooling, self.graph = model.level, model.settings.pooling, graphs.graph(model.features)
+        self.register_buffer("table", model.inputs.table(graphs))
         self.register_buffer("flips", model.inputs.mask("laplacian"))
         graph = self.graph
         self.ends = edge_ends(graph) if self.level == "edge" else np.arange(graph.num_nodes)[:, None]
-        self.owners = np.arange(graph.num_graphs) if self.level == "graph" else graph.membership[self.ends[:, 0]]
+        self.owners = row_owners(graph, self.level)
 
     def forward(self, rows: Tensor) -> Tensor:
         wanted = rows.cpu().numpy()
-        graphs, place = np.unique(self.owners[wanted], return_inverse=True)
-        load = np.diff(self.graph.ptr + self.graph.pattern.indptr[self.graph.ptr])[graphs]
+        chosen, place = np.unique(self.owners[wanted], return_inverse=True)
+        load = np.diff(self.graph.ptr + self.graph.pattern.indptr[self.graph.ptr])[chosen]
         if self.training or load.sum() <= _GROUP:
             return self._outputs(wanted)
         group = (load.cumsum() // _GROUP)[place]
@@ -80,11 +89,11 @@ class _OnRows(nn.Module):
         return outputs[np.argsort(group, kind="stable").argsort()]
 
     def _outputs(self, rows: Index) -> Tensor:
-        graphs, place = np.unique(self.owners[rows], return_inverse=True)
-        nodes = self.graph.nodes_of(graphs)
-        part, x = self.graph.select(graphs).to(self.table.device, torch.float32), self.table[nodes]
+        chosen, place = np.unique(self.owners[rows], return_inverse=True)
+        nodes = self.graph.nodes_of(chosen)
+        part, x = self.graph.select(chosen).to(self.table.device, torch.float32), self.table[nodes]
         if self.training and self.flips.any():  # an eigenvector's sign is arbitrary, and must not be learned
-            flipped = self.flips & (torch.rand(len(graphs), len(self.flips), device=x.device) < 0.5)
+            flipped = self.flips & (torch.rand(len(chosen), len(self.flips), device=x.device) < 0.5)
             x = torch.where(flipped[part.membership], -x, x)
         states = self.trunk(x, part)
         if self.level == "graph":

@@ -3,7 +3,7 @@
 import json
 import warnings
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from hashlib import sha256
 from os import PathLike
@@ -12,15 +12,13 @@ from typing import Any
 
 import numpy as np
 import safetensors.torch
-from torch import nn
 
 from dymag_ode import __version__
 from dymag_ode.datasets.target import Target
 from dymag_ode.errors import DymagError, InputError
-from dymag_ode.estimators.core.estimator import Model
+from dymag_ode.estimators.core.estimator import Estimator, estimates_of, tensors_under
 from dymag_ode.estimators.core.graph_store import GraphStore
-from dymag_ode.estimators.core.registry import make_model
-from dymag_ode.estimators.core.settings import ModelSettings
+from dymag_ode.estimators.core.registry import make_model, model_settings
 from dymag_ode.features.config import FeatureConfig
 from dymag_ode.features.options import Level
 from dymag_ode.features.sources import row_owners
@@ -34,23 +32,45 @@ from dymag_ode.io.columns import all_with_columns, listed
 from dymag_ode.io.options import ReadOptions
 from dymag_ode.progress import Progress, silent
 from dymag_ode.seeds import Seeded
-from dymag_ode.tuning.format1 import FEATURE_DEFAULTS
 
 FORMAT = 2
+FORMAT1_FEATURES = {"self_loops": False, "directed": False}  # what format 1 meant where it does not say
 
 
 @dataclass(frozen=True)
 class Predictor:
     """The models of a run's folds, whose estimates are averaged. A row is a graph, node or edge, as `level` says.
 
-    `reading` is how the run read its file, less its tables, and `signals` names the columns of x that it found.
+    Get one from `load`, or as a run's `model`.
+
+    Attributes:
+        level: `"graph"`, `"node"` or `"edge"`.
+        target: The task, and the names of the targets and classes.
+        models: One for each fold.
+        reading: How the run read its file, less its tables.
+        signals: The names of the columns of x that it found.
+
+    Examples:
+        >>> data = {"name": "er_probability", "num_graphs": 20, "num_nodes": 8}
+        >>> model = dm.run({"data": data, "model": "density", "training": {"folds": 2}}).model
+        >>> model
+        Predictor(density of 2 folds, for regression of ... on graphs)
+        >>> model.predict([nx.path_graph(8), nx.complete_graph(8)]).shape
+        (2,)
     """
 
     level: Level
     target: Target
-    models: Sequence[Model]
+    models: Sequence[Estimator]
     reading: ReadOptions = field(default_factory=ReadOptions)
     signals: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        kinds = " or ".join(dict.fromkeys(each.settings.name for each in self.models))
+        folds = f" of {len(self.models)} folds" * (len(self.models) > 1)
+        return (
+            f"Predictor({kinds}{folds}, for {self.target.task} of {', '.join(self.target.names):.80} on {self.level}s)"
+        )
 
     @property
     def features(self) -> FeatureConfig:
@@ -60,8 +80,8 @@ class Predictor:
     @property
     def attributes(self) -> set[str]:
         """The node attributes that the models' settings name."""
-        names = {"x" for each in self.models if self.signals and "attributes" in each.config.reads}
-        solving = [each.features for each in self.models if "dynamics" in each.config.reads]
+        names = {"x" for each in self.models if self.signals and "attributes" in each.settings.inputs}
+        solving = [each.features for each in self.models if "dynamics" in each.settings.inputs]
         return names | {name for each in solving for name in (each.signal, each.velocity) if name}
 
     @property
@@ -88,8 +108,8 @@ class Predictor:
         self.require_weights(graphs, "Read it with weight=COLUMN, or give it an edge_weight, of ones if all are equal.")
         return as_graph(graphs, self.edges)
 
-    def averaged(self, items: GraphStore, rows: np.ndarray | None = None) -> np.ndarray:
-        return np.mean([model.estimates(items, rows) for model in self.models], axis=0)
+    def averaged(self, graphs: GraphStore, rows: np.ndarray | None = None) -> np.ndarray:
+        return np.mean([estimates_of(model, graphs, rows) for model in self.models], axis=0)
 
     def of_graph(self, graph: Graph) -> np.ndarray:
         """The estimates for graphs that are already validated."""
@@ -103,7 +123,8 @@ class Predictor:
         """
         graphs = list(graphs) if is_many(graphs) else graphs
         graph = self.graph(graphs)
-        with collecting_failures() if graph.num_graphs > 1 else nullcontext({}) as unchecked:
+        with ExitStack() as scope:
+            unchecked = scope.enter_context(collecting_failures()) if graph.num_graphs > 1 else {}
             estimates = self.averaged(GraphStore(graph, progress))
         if unchecked:
             estimates[np.isin(row_owners(graph, self.level), list(unchecked))] = np.nan
@@ -120,12 +141,21 @@ class Predictor:
         return estimates
 
     def predict(self, graphs: Any) -> np.ndarray:
-        """Class names, labels of 0 and 1, or values in the target's units: `[rows]`, or `[rows, targets]` for many."""
+        """Class names, labels of 0 and 1, or values in the target's units: `[rows]`, or `[rows, targets]` for many.
+
+        Args:
+            graphs: A graph in any input form, or many. Columns of x that have names are matched by them.
+
+        Raises:
+            InputError: The graphs lack a column or the weights that the model was trained on.
+        """
         values = self.target.named(self.target.decide(self.estimates(graphs)))
         return values[:, 0] if len(self.target.names) == 1 else values
 
     def save(self, folder: Path) -> None:
-        state = nn.ModuleList(self.models).state_dict()
+        state = {
+            f"{place}.{name}": each for place, model in enumerate(self.models) for name, each in model.save().items()
+        }
         weights = safetensors.torch.save({name: value.contiguous().clone() for name, value in state.items()})
         settings: dict[str, Any] = {
             "format": FORMAT,
@@ -137,7 +167,7 @@ class Predictor:
             "models": [
                 {
                     "features": each.features.portable(exclude={"device"}),
-                    "model": each.config.plain(),
+                    "model": each.settings.model_dump(),
                     "needs": each.needs,
                 }
                 for each in self.models
@@ -154,7 +184,20 @@ def checksum(settings: Any, weights: bytes = b"") -> str:
 
 
 def load(run: str | PathLike[str]) -> Predictor:
-    """The model in a run's folder. A field of your own must be registered first."""
+    """The model that a run saved. Nothing in its files is unpickled or imported.
+
+    Args:
+        run: A `Run`, or its folder. A field or a model of your own must be registered first.
+
+    Raises:
+        InputError: The folder holds no run, a damaged one, or one of a later release.
+
+    Examples:
+        >>> data = {"name": "er_probability", "num_graphs": 20, "num_nodes": 8}
+        >>> _ = dm.run({"data": data, "model": "density", "training": {"folds": 2}}, out="first")
+        >>> dm.load("first").predict([nx.path_graph(8)]).shape
+        (1,)
+    """
     if not isinstance(run, str | PathLike):
         raise InputError(f"Give a run, or the folder that it wrote, and not a {type(run).__name__}.")
     folder = Path(run)
@@ -170,15 +213,16 @@ def load(run: str | PathLike[str]) -> Predictor:
         if settings.pop("sha256") != checksum(settings, weights):
             raise InputError(f"{SETTINGS} or {WEIGHTS} in {folder} is damaged, or was edited. Copy the folder again.")
         level, target = settings["level"], Target(**settings["target"])
-        defaults: dict[str, Any] = FEATURE_DEFAULTS if settings["format"] == 1 else {}
+        defaults: dict[str, Any] = FORMAT1_FEATURES if settings["format"] == 1 else {}
         with Seeded(0):  # the first weights, which are replaced, are not drawn from the caller's generator
             models = [
-                make_model(FeatureConfig(**defaults | each["features"]), ModelSettings(**each["model"]), target, level)
+                make_model(FeatureConfig(**defaults | each["features"]), model_settings(each["model"]), target, level)
                 for each in settings["models"]
             ]
-        for model, each in zip(models, settings["models"], strict=True):
-            model.needs = tuple(each["needs"])
-        nn.ModuleList(models).load_state_dict(safetensors.torch.load(weights))
+            tensors = safetensors.torch.load(weights)
+            for place, (model, each) in enumerate(zip(models, settings["models"], strict=True)):
+                model.needs = tuple(each["needs"])
+                model.load(tensors_under(str(place), tensors))
         return Predictor(level, target, models, ReadOptions(**settings["reading"]), tuple(settings["signals"]))
     except DymagError:
         raise

@@ -17,8 +17,9 @@ from torch import Tensor, nn
 
 from dymag_ode.datasets.target import Task
 from dymag_ode.errors import SolverError
-from dymag_ode.estimators.core.estimator import Model, TrainingData
+from dymag_ode.estimators.core.estimator import TrainingData
 from dymag_ode.estimators.core.lightning import DymagModule
+from dymag_ode.estimators.core.scaled import ScaledEstimator
 from dymag_ode.process import quiet
 from dymag_ode.seeds import GLOBAL_GENERATOR, Seeded
 
@@ -35,10 +36,10 @@ class _Batches:
     together, and no graph is visited more than a few times.
     """
 
-    def __init__(self, lesson: TrainingData, owners: np.ndarray | None) -> None:
-        self.rows, self.targets = torch.from_numpy(lesson.split.train), lesson.targets
-        self.count = math.ceil(len(self.rows) / lesson.how.batch_size)
-        self.permutation = partial(torch.randperm, generator=lesson.random.generator())
+    def __init__(self, data: TrainingData, targets: Tensor, owners: np.ndarray | None) -> None:
+        self.rows, self.targets = torch.from_numpy(data.split.train), targets
+        self.count = math.ceil(len(self.rows) / data.training.batch_size)
+        self.permutation = partial(torch.randperm, generator=data.random.generator())
         self.owners = None if owners is None else torch.from_numpy(owners)
         if self.owners is not None:
             self.count = min(self.count, max(len(self.owners[self.rows].unique()), VISITS))
@@ -102,16 +103,22 @@ def with_seeded_dropout(head: nn.Module, random: Seeded) -> nn.Module:
     return nn.Sequential(*(_SeededNetwork(each, random) if isinstance(each, nn.Dropout) else each for each in layers))
 
 
-def fit(model: Model, network: nn.Module, lesson: TrainingData, owners: np.ndarray | None = None) -> None:
+def train_network(
+    model: ScaledEstimator, network: nn.Module, data: TrainingData, targets: Tensor, owners: np.ndarray | None = None
+) -> None:
     """Train `network`, from row numbers to outputs, and leave `model`, which owns its weights, at its best epoch."""
-    how, targets, task = lesson.how, lesson.targets, model.target.task
-    train, validation = torch.from_numpy(lesson.split.train), torch.from_numpy(lesson.split.validation)
+    how, task = data.training, model.target.task
+    train, validation = torch.from_numpy(data.split.train), torch.from_numpy(data.split.validation)
     if not any(isinstance(part, _SeededNetwork) for part in network.modules()):  # any part may draw
-        network = _SeededNetwork(network, lesson.random)
+        network = _SeededNetwork(network, data.random)
     module = DymagModule(network, task, how.learning_rate, how.dynamics_learning_rate, how.weight_decay)
-    with torch.no_grad(), lesson.random:
+    with torch.no_grad(), data.random:
         module.eval()(train[:1])  # gives the lazy layers their shapes
-    best, device = _KeepBest(model, validation, targets[validation], how.patience, lesson.watch), how.torch_device()
+
+    def watch(epoch: int, outputs: Tensor) -> None:
+        data.watch(epoch, model.as_estimates(outputs))
+
+    best, device = _KeepBest(model, validation, targets[validation], how.patience, watch), how.torch_device()
     with quiet("pytorch_lightning"), quiet("lightning_fabric"), ExitStack() as starting:
         starting.enter_context(GLOBAL_GENERATOR)  # Lightning saves and restores it before the first epoch
         trainer = Trainer(
@@ -124,7 +131,7 @@ def fit(model: Model, network: nn.Module, lesson: TrainingData, owners: np.ndarr
         )
         interrupt = signal.getsignal(signal.SIGINT)
         try:
-            trainer.fit(module.train(), _Batches(lesson, owners))
+            trainer.fit(module.train(), _Batches(data, targets, owners))
         except SIGTERMException:  # Lightning would exit with the status of success
             raise SystemExit(128 + signal.SIGTERM) from None
         except SystemExit as error:

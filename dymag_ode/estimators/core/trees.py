@@ -1,17 +1,22 @@
 """scikit-learn's tree ensembles, kept as plain tensors: its own objects can be saved only by pickling."""
 
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
-from sklearn import ensemble
 from torch import Tensor, nn
 
-from dymag_ode.estimators.core.settings import ModelSettings
+from dymag_ode.estimators.core.one_step import OneStepEstimator
+from dymag_ode.estimators.core.settings import TreeSettings
 from dymag_ode.nn.scaling import Resizing
 
-_FORESTS = {"extra_trees": ensemble.ExtraTreesRegressor, "random_forest": ensemble.RandomForestRegressor}
-_BOOSTING = {"learning_rate": 0.05, "subsample": 0.8, "max_depth": 4, "init": "zero"}
+
+class Tree(NamedTuple):
+    structure: Any  # scikit-learn's `tree_`
+    output: int  # the first of the outputs that its values go to
+    weight: float
 
 
 class Trees(Resizing):
@@ -27,39 +32,14 @@ class Trees(Resizing):
     threshold: Tensor
     value: Tensor  # [nodes, 1 or outputs]
 
-    def __init__(self, config: ModelSettings, outputs: int) -> None:
+    def __init__(self, outputs: int) -> None:
         super().__init__()
-        self.config, self.outputs = config, outputs
+        self.outputs = outputs
         for name in ("roots", "first_output", "children_of", "column", "threshold", "value"):
             self.register_buffer(name, torch.empty(0))
 
-    def fit(self, x: np.ndarray, y: np.ndarray, task: str, seed: int) -> None:
-        """`y` is `[rows, outputs]`, with NaN where unknown. Classes are one-hot, whose variance is Gini's impurity."""
-        config = self.config
-        shared = {"min_samples_leaf": config.leaf, "max_features": config.columns or "sqrt", "random_state": seed}
-        together = config.name in _FORESTS and not np.isnan(y).any()
-        found: list[tuple[Any, int, float]] = []
-        for output in [0] if together else range(self.outputs):
-            known = ~np.isnan(y[:, output])
-            values = y if together and self.outputs > 1 else y[known, output]
-            if config.name in _FORESTS and known.any():
-                forest = _FORESTS[config.name](config.trees, n_jobs=torch.get_num_threads(), **shared)
-                found += [(tree.tree_, output, 1 / config.trees) for tree in forest.fit(x[known], values).estimators_]
-            elif len(np.unique(values)) > 1:
-                kind = (
-                    ensemble.GradientBoostingRegressor if task == "regression" else ensemble.GradientBoostingClassifier
-                )
-                boosted = kind(n_estimators=config.trees, **_BOOSTING, **shared).fit(x[known], values)
-                found += [(tree.tree_, output, boosted.learning_rate) for tree in boosted.estimators_[:, 0]]
-            elif known.any():  # one value only, which a classifier refuses
-                stump = ensemble.ExtraTreesRegressor(1, random_state=seed).fit(
-                    x[known], values if task == "regression" else 2 * values - 1
-                )
-                found.append((stump.estimators_[0].tree_, output, 1.0 if task == "regression" else 20.0))
-        self._keep(found)
-
-    def _keep(self, found: list[tuple[Any, int, float]]) -> None:
-        trees, outputs, weights = zip(*found, strict=True)
+    def keep(self, grown: Iterable[Tree]) -> None:
+        trees, outputs, weights = zip(*grown, strict=True)
         sizes = np.array([tree.node_count for tree in trees])
         roots = sizes.cumsum() - sizes
         children = np.concatenate([np.stack([tree.children_left, tree.children_right], 1) for tree in trees])
@@ -82,3 +62,43 @@ class Trees(Resizing):
             leaves = self.value[node]
             sums.append(leaves.sum(1) if leaves.shape[2] > 1 else leaves[:, :, 0] @ places)
         return torch.cat(sums)
+
+
+class TreeEnsemble(OneStepEstimator):
+    """The base of the models that are a sum of trees."""
+
+    Settings = TreeSettings
+    default_inputs = ("dynamics",)
+    head: Trees
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.head = Trees(self.target.width)
+
+    @abstractmethod
+    def grow(self, x: np.ndarray, y: np.ndarray, seed: int) -> Iterator[Tree]:
+        """The fitted trees."""
+
+    def keywords(self, seed: int) -> dict[str, Any]:
+        """The settings, as scikit-learn names them."""
+        settings = self.settings
+        sizes = {"n_estimators": settings.trees, "min_samples_leaf": settings.leaf}
+        return sizes | {"max_features": settings.columns or "sqrt", "random_state": seed}
+
+    def fit_head(self, x: np.ndarray, y: np.ndarray, seed: int) -> None:
+        self.head.keep(self.grow(x, y, seed))
+
+
+class Forest(TreeEnsemble):
+    """Regression trees, also for classes: the variance of one-hot columns is Gini's impurity."""
+
+    ensemble: ClassVar[Any]
+
+    def grow(self, x: np.ndarray, y: np.ndarray, seed: int) -> Iterator[Tree]:
+        # One forest serves all outputs, unless some of their values are missing.
+        for output, values in [(0, y)] if y.shape[1] > 1 and not np.isnan(y).any() else enumerate(y.T):
+            if (known := ~np.isnan(y[:, output])).any():
+                forest = self.ensemble(n_jobs=torch.get_num_threads(), **self.keywords(seed)).fit(
+                    x[known], values[known]
+                )
+                yield from (Tree(tree.tree_, output, 1 / self.settings.trees) for tree in forest.estimators_)
