@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, PlainValidator
+from pydantic import BeforeValidator, Field, SerializeAsAny
 
 from dymag_ode.datasets.config import DataConfig
 from dymag_ode.estimators.core.registry import MODELS, model_settings
@@ -32,7 +32,7 @@ class Config(Settings):
 
     data: Annotated[DataConfig, BeforeValidator(_section)] = DataConfig()
     features: Annotated[FeatureConfig, BeforeValidator(_section)] = Field(default_factory=FeatureConfig)
-    model: Annotated[ModelSettings, PlainValidator(model_settings), BeforeValidator(_section)] = Field(
+    model: Annotated[SerializeAsAny[ModelSettings], BeforeValidator(model_settings), BeforeValidator(_section)] = Field(
         default_factory=lambda: model_settings({})
     )
     training: Annotated[TrainingConfig, BeforeValidator(_section)] = TrainingConfig()
@@ -43,7 +43,7 @@ class Config(Settings):
         """Every setting, in types that YAML and JSON hold."""
         unused: dict[str, Any] = {key: True for key in ("search", "objectives") if getattr(self, key) is None}
         unused["data"] = DataConfig.model_fields.keys() - self.data.relevant()
-        return plain(self.model_dump(exclude=unused) | {"model": self.model.model_dump()})
+        return plain(self.model_dump(exclude=unused))
 
     def code(self) -> dict[str, str]:
         """A digest of the code of each plug-in that it names. A change to one makes stored results stale."""

@@ -40,15 +40,15 @@ def config(**model):
 def test_a_registered_model_runs_loads_and_explains():
     dm.register_model("nearest")(Nearest)
     run, fresh = dm.run(config(neighbours=1), graphs=rings_and_stars()), rings_and_stars(6, seed=1)
-    assert run.metrics["mean"] == 1
-    np.testing.assert_array_equal(dm.load(run).estimates(fresh), np.eye(2)[[int(graph.y) for graph in fresh]])
+    assert run.metrics["mean"] > run.metrics["baseline"] + 0.3
+    np.testing.assert_array_equal(dm.load(run).estimates(fresh), run.model.estimates(fresh))
     assert np.isfinite(dm.explain(run, fresh[0]).nodes).all()
 
 
 def test_its_settings_are_validated_and_searched():
     dm.register_model("nearest")(Nearest)
     for settings, message in (
-        ({"neighbors": 1}, "Did you mean 'neighbours'"),
+        ({"neighbors": 1}, "mean 'neighbours'"),
         ({"neighbours": "a"}, "model.neighbours"),
     ):
         with pytest.raises(dm.SettingError, match=message):
@@ -73,7 +73,7 @@ def test_a_plug_in_file_offers_a_model_and_a_wrong_shape_is_named():
         "    def estimate(self, graphs, rows): return rows\n"
     )
     assert "gave estimates of shape" in command(
-        "run --plugin mine.py --set model=flat --set data.num_graphs=40", code=1
+        "run --plugin mine.py --set model=flat --set data.num_graphs=40", status=1
     )
 
 

@@ -126,6 +126,19 @@ class Estimator(Resizing, ABC):
                 self.register_buffer(name, tensor)
         self.load_state_dict(tensors)
 
+    def held_out(self, data: TrainingData) -> tuple[np.ndarray, np.ndarray]:
+        """Right after `fit`: some of the rows that it was given, and estimates for them that did not use their targets.
+
+        Blends, calibration and intervals rest on these. By default they are the validation rows, unless the model
+        learned from those too.
+        """
+        rows = data.split.validation[: None if self.trains_by_steps else 0]
+        return rows, estimates_of(self, data.graphs, rows) if len(rows) else np.empty((0, self.target.width))
+
+    def embed(self, graphs: GraphStore, rows: np.ndarray) -> np.ndarray:
+        """`[rows, columns]`: rows that the model finds alike lie near each other."""
+        return self.inputs.table(graphs, rows).numpy()
+
     def log_odds_or_values(self, graphs: GraphStore, rows: np.ndarray) -> np.ndarray:
         """What `explain` compares. Probabilities would round to one, and hide every effect."""
         estimates = self.estimate(graphs, rows)

@@ -1,6 +1,7 @@
 """The MLP over dynamics that are solved at every step, so that what `features.learn` names is trained with it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from dymag_ode.estimators.core.estimator import TrainingData
 from dymag_ode.estimators.core.graph_store import GraphStore
 from dymag_ode.estimators.core.input_table import InputTable
 from dymag_ode.estimators.core.scaled import ScaledEstimator
-from dymag_ode.estimators.core.trainer import train_network
+from dymag_ode.estimators.core.trainer import train_network, with_seeded_dropout
 from dymag_ode.features.options import FeatureOptions, Level
 from dymag_ode.integrate.stats import recording_to
 from dymag_ode.nn.encoder import DymagEncoder
