@@ -36,6 +36,7 @@ from .integrate.lyapunov import lyapunov_exponent as lyapunov_exponent
 from .integrate.solve import Solution as Solution
 from .integrate.solve import solve as solve
 from .integrate.solver import Solver as Solver
+from .integrate.stats import Stats as Stats
 from .integrate.stats import record as record
 from .io.api import read_graphs as read_graphs
 from .nn.encoder import DymagEncoder as DymagEncoder

@@ -1,4 +1,4 @@
-"""The failures that a user can cause. Each message names the cause and the remedy."""
+"""The errors that a user can cause, and helpers that word their messages."""
 
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
@@ -7,33 +7,80 @@ from types import MappingProxyType, ModuleType
 
 
 class DymagError(Exception):
-    """Base of every error that this library raises on purpose."""
+    """The base of every error that this library raises on purpose. Its message names the cause and the remedy.
+
+    Examples:
+        >>> try:
+        ...     dm.node_features(nx.path_graph(3), hop=2)
+        ... except dm.DymagError as error:
+        ...     print(error)
+        Unknown setting 'hop'. Did you mean 'hops'?
+    """
 
 
 class InputError(DymagError, ValueError):
-    """A graph, signal or file is malformed or ambiguous."""
+    """A graph, signal or file is malformed or ambiguous.
+
+    Examples:
+        >>> dm.solve(nx.path_graph(3), "heat", [1.0, 0.0])
+        Traceback (most recent call last):
+        dymag_ode.errors.InputError: u0 has shape [2], but it needs one row for each node: [3] or [3, columns].
+    """
 
 
 class SettingError(DymagError, ValueError):
-    """A keyword or config key is unknown, or its value is not allowed."""
+    """A keyword or config key is unknown, or its value is not allowed.
+
+    Examples:
+        >>> dm.Solver(rtoll=1e-5)
+        Traceback (most recent call last):
+        dymag_ode.errors.SettingError: Unknown setting 'rtoll'. Did you mean 'rtol'?
+    """
 
 
 class FieldError(DymagError):
-    """A field breaks the contract of `ODEFunc`."""
+    """A field breaks the contract of `ODEFunc`.
+
+    Examples:
+        >>> dm.solve(nx.path_graph(2), dm.ODEFunc(), [1.0, 0.0])
+        Traceback (most recent call last):
+        dymag_ode.errors.FieldError: ODEFunc has no rhs. Define rhs(self, t, state, graph) on it.
+    """
 
 
 class SolverError(DymagError):
-    """A solve diverged or reached its step limit."""
+    """A solve diverged or reached its step limit.
+
+    Examples:
+        >>> dm.solve(nx.path_graph(2), "heat", [1.0, 0.0], solver=dm.Solver(max_steps=2))
+        Traceback (most recent call last):
+        dymag_ode.errors.SolverError: The solve reached its step limit, max_steps=2, ...
+    """
 
 
 class CheckError(SolverError):
-    """A solve finished but missed its cross-check. `graphs` maps a failed graph's number, from 0, to the reason."""
+    """A solve finished, but lies too far from the reference solution that it is checked against.
+
+    Attributes:
+        graphs: For each graph that failed, its number, counted from 0, and the reason.
+
+    Examples:
+        >>> dm.solve(nx.path_graph(2), "heat", [1.0, 0.0], solver=dm.Solver("euler", step_size=0.5))
+        Traceback (most recent call last):
+        dymag_ode.errors.CheckError: The cross-check failed: euler with step_size=0.5 has an error of ...
+    """
 
     graphs: Mapping[int, str] = MappingProxyType({})
 
 
 class LimitError(DymagError):
-    """A request is too large for this machine, or is past a stated limit."""
+    """A request is too large for this machine, or is past a stated limit.
+
+    Examples:
+        >>> dm.node_features(nx.path_graph(100), times=100_000, hops=10_000, moments=1000)
+        Traceback (most recent call last):
+        dymag_ode.errors.LimitError: Features of shape [100, 1, 100000, 10000, 1000] would need ...
+    """
 
 
 def suggest(word: object, choices: Iterable[str]) -> str:

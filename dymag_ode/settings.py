@@ -1,7 +1,10 @@
-"""The base of every group of settings: declared once, then read by Python calls, configs and searches."""
+"""Declare a group of settings once, for Python calls, configs, commands and searches to read."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, get_args
+import inspect
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
+from functools import wraps
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, get_args, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -38,6 +41,56 @@ class Settings(BaseModel, metaclass=_Explained):
         return {name: getattr(self, name) for name in group.model_fields}
 
 
+Group = TypeVar("Group", bound=Settings)
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+_GIVEN_KEYWORDS: ContextVar[dict[str, Any]] = ContextVar("given_keywords")
+
+
+def takes_settings(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Decorate a public function whose signature lists a group's settings, for `help()`, editors and mypy to show.
+
+    Its body gets them from `given_settings`, so the group alone fills in defaults and validates. A misspelt keyword
+    raises a `SettingError` with a suggestion. Add the function to `tests/test_signatures.py`, which compares defaults.
+    """
+    known = inspect.signature(function).parameters.keys() - {"self"}
+
+    @wraps(function)
+    def checked(*values: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        if not known.issuperset(keywords):
+            raise SettingError(" ".join(_unknown(name, name, known) for name in keywords if name not in known))
+        token = _GIVEN_KEYWORDS.set(keywords)
+        try:
+            return function(*values, **keywords)
+        finally:
+            _GIVEN_KEYWORDS.reset(token)
+
+    return checked
+
+
+def given_settings(group: type[Group], **positional: Any) -> Group:
+    """In a function under `takes_settings`: the group, built from those of its keywords that the caller gave.
+
+    A setting that the caller may give by position must be passed on in `positional`.
+    """
+    given = {name: value for name, value in _GIVEN_KEYWORDS.get().items() if name in group.model_fields}
+    return group(**given | positional)
+
+
+def plain_signature(group: type[Settings]) -> inspect.Signature:
+    """The group's signature without pydantic's validators in its types. Settings may be given by position."""
+    types = get_type_hints(group)
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    fields = group.model_fields.items()
+    return inspect.Signature(
+        [inspect.Parameter(name, kind, default=field.default, annotation=types[name]) for name, field in fields]
+    )
+
+
+def _unknown(path: str, name: object, known: Iterable[str]) -> str:
+    return f"Unknown setting {path!r}. {suggest(name, known)}"
+
+
 def _named(group: Any, values: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
     """Positional arguments, under the names of the group's first settings."""
     names = list(group.model_fields)
@@ -68,7 +121,7 @@ def _explain(group: Any, problem: Any) -> str:
         for key in problem["loc"][:-1]:
             if key in group.model_fields:
                 group = next(_groups(group.model_fields[key].annotation), group)
-        return f"Unknown setting {path!r}. {suggest(problem['loc'][-1], group.model_fields)}"
+        return _unknown(path, problem["loc"][-1], group.model_fields)
     if problem["type"] == "missing":
         return f"The setting {path!r} is required."
     if problem["type"] == "value_error":

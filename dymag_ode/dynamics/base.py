@@ -1,4 +1,4 @@
-"""The contract of a field."""
+"""The base class of every field, and helpers that validate the arguments of its constructor."""
 
 import math
 from numbers import Real
@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 from dymag_ode.errors import FieldError, SettingError
 from dymag_ode.graph.graph import Graph
+from dymag_ode.graph.options import GraphOptions, Laplacian, Symmetrize
+from dymag_ode.settings import given_settings, takes_settings
 
 if TYPE_CHECKING:
     from dymag_ode.dynamics.bound import BoundField
@@ -16,10 +18,20 @@ Number = float | Tensor
 
 
 class ODEFunc(nn.Module):
-    """A vector field on graphs, d state/dt = rhs(t, state, graph). It holds parameters and no graph.
+    """The base class of a field: an equation d state/dt = rhs(t, state, graph). It holds parameters and no graph.
 
-    Only `rhs` is required. A linear field may also define `closed_form(t, lam)`: for `t` `[T, 1]` and eigenvalues
-    `lam` `[Q]`, the pair of responses to `u0` and to `v0`. It becomes the cross-check.
+    Only `rhs` is required. A linear field may also define `closed_form(t, lam)`, its exact solution: for `t` `[T, 1]`
+    and eigenvalues `lam` `[Q]` of the Laplacian, the responses `[T, Q]` to `u0` and to `v0`. Solves are checked against
+    it. A field that breaks this contract raises a `FieldError` when it is first used.
+
+    Examples:
+        >>> class Leaky(dm.ODEFunc):
+        ...     linear = True
+        ...
+        ...     def rhs(self, t, state, graph):
+        ...         return -graph.laplacian(state) - 0.1 * state
+        >>> dm.node_features(nx.path_graph(4), Leaky(), times=2).shape
+        torch.Size([4, 1, 2, 5, 4])
     """
 
     linear: ClassVar[bool] = False
@@ -44,14 +56,33 @@ class ODEFunc(nn.Module):
         """Tensors that are computed once for a solve. `rhs` reads them from `graph.prepared`."""
         return {}
 
-    def on(self, graph: Any, laplacian: str = "sym", **options: Any) -> "BoundField":
-        """This field on one graph, as a new module for torchdiffeq or TorchDyn that shares its parameters.
+    @takes_settings
+    def on(
+        self,
+        graph: Any,
+        laplacian: Laplacian = "sym",
+        *,
+        weight: str | None = "auto",
+        directed: bool | None = None,
+        symmetrize: Symmetrize | None = None,
+        self_loops: bool = True,
+    ) -> "BoundField":
+        """This field on one graph, as a module `forward(t, y)` for torchdiffeq or TorchDyn that shares its parameters.
 
-        Takes the graph keywords: `laplacian`, `weight`, `directed`, `symmetrize` and `self_loops`.
+        The keywords say how the graph is read, as in `solve`.
+
+        Raises:
+            InputError: The graph is malformed.
+            SettingError: A keyword is unknown, or its value is not allowed.
+
+        Examples:
+            >>> func = dm.Heat().on(nx.path_graph(2))
+            >>> func(torch.tensor(0.0), torch.tensor([[1.0], [0.0]])).flatten()
+            tensor([-1.,  1.])
         """
         from dymag_ode.dynamics.bound import BoundField
 
-        return BoundField(self, graph, laplacian=laplacian, **options)
+        return BoundField(self, graph, given_settings(GraphOptions, laplacian=laplacian))
 
     def own_attributes(self) -> dict[str, Any]:
         """The attributes that this field set on itself, other than parameters, buffers and submodules."""

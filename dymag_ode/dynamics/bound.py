@@ -18,10 +18,10 @@ class BoundField(nn.Module):
     Another library's solver does not say when a solve starts, so `prepare` runs at every evaluation.
     """
 
-    def __init__(self, field: ODEFunc, graph: Any, **options: Any) -> None:
+    def __init__(self, field: ODEFunc, graph: Any, options: GraphOptions) -> None:
         super().__init__()
         self.field = field
-        self._options = GraphOptions(**options)
+        self._options = options
         with torch.enable_grad():
             validated = as_graph(graph, self._options, follow_direction=True)
         # Learned weights change between solves, and each backward pass frees what was derived from them.

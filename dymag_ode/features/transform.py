@@ -1,4 +1,4 @@
-"""The features as a PyG transform."""
+"""A PyG transform that adds node features to each graph of a data set."""
 
 from hashlib import sha256
 from typing import Any
@@ -11,19 +11,53 @@ from dymag_ode.dynamics.registry import Dynamics, as_fields
 from dymag_ode.dynamics.tensors import tensors_in
 from dymag_ode.features.api import level_features
 from dymag_ode.features.options import FeatureOptions
+from dymag_ode.graph.options import Laplacian, Symmetrize
+from dymag_ode.integrate.options import CHECK, NodeValues, Route, Times
+from dymag_ode.integrate.solver import DEFAULT_SOLVER, Solver
+from dymag_ode.settings import given_settings, takes_settings
 
 
 class AddDymagFeatures(BaseTransform):
-    """Adds each node's features, flattened to `[nodes, R*T*K*M]`. They carry no gradient; `DymagEncoder`'s do.
+    """A PyG transform that adds `node_features`, flattened to `[nodes, R*T*K*M]`.
+
+    They carry no gradient; `DymagEncoder`'s do. The other arguments and the errors are those of `node_features`.
 
     Args:
         dynamics: A field or its name, or a list of them.
         attr_name: The attribute to add. None appends the features to `x`.
-        **options: The keywords of `node_features`.
+
+    Examples:
+        >>> from torch_geometric.data import Data
+        >>> path = Data(edge_index=torch.tensor([[0, 1], [1, 2]]), num_nodes=3)
+        >>> dm.AddDymagFeatures("heat", times=2)(path).dymag.shape
+        torch.Size([3, 40])
     """
 
-    def __init__(self, dynamics: Dynamics = "heat", attr_name: str | None = "dymag", **options: Any) -> None:
-        self.fields, self.attr_name, self.options = as_fields(dynamics), attr_name, FeatureOptions(**options)
+    @takes_settings
+    def __init__(
+        self,
+        dynamics: Dynamics = "heat",
+        attr_name: str | None = "dymag",
+        *,
+        times: Times = 10,
+        hops: int = 5,
+        moments: int = 4,
+        orders: int = 3,
+        signal: NodeValues | None = None,
+        velocity: NodeValues | None = None,
+        context: bool = False,
+        solver: Solver | dict[str, Any] = DEFAULT_SOLVER,
+        route: Route = "auto",
+        check: float | None = CHECK,
+        dtype: torch.dtype | str = torch.float32,
+        device: torch.device | str | int | None = None,
+        laplacian: Laplacian = "sym",
+        weight: str | None = "auto",
+        directed: bool | None = None,
+        symmetrize: Symmetrize | None = None,
+        self_loops: bool = True,
+    ) -> None:
+        self.fields, self.attr_name, self.options = as_fields(dynamics), attr_name, given_settings(FeatureOptions)
 
     def forward(self, data: Data) -> Data:
         with torch.no_grad():

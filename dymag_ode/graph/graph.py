@@ -21,11 +21,21 @@ from dymag_ode.graph.product import Operator, product
 
 @dataclass(eq=False, repr=False)
 class Graph:
-    """One graph, or the disjoint union of many. An undirected edge is two arcs, and a self-loop is one.
+    """The graph that a field's `rhs` receives: one graph, or the disjoint union of many. The library builds it.
+
+    An arc is an edge in one direction, so an undirected edge is two arcs, and a self-loop is one. The arcs that were
+    given keep their order, and those that were added by mirroring follow them.
 
     A field may use `laplacian`, `adjacency`, `aggregate`, `softmax`, `pool`, `num_nodes`, `batch`, `src`, `dst`,
-    `weight`, `degree`, `node`, `edge` and `prepared`. They are on the solve's device and in its precision. The arcs
-    that were given keep their order, and those that were mirrored follow them.
+    `weight`, `degree`, `node`, `edge` and `prepared`. They are on the solve's device and in its precision. A method
+    that is given a tensor with the wrong number of rows raises a `FieldError`.
+
+    Examples:
+        >>> class Consensus(dm.ODEFunc):
+        ...     def rhs(self, t, state, graph: dm.Graph):
+        ...         return graph.aggregate(graph.weight * (state[graph.src] - state[graph.dst]))
+        >>> dm.solve(nx.path_graph(2), Consensus(), [1.0, 0.0]).u[-1, :, 0].round(decimals=2)
+        tensor([0.5000, 0.5000])
     """
 
     pattern: Pattern  # the arcs, sorted by destination

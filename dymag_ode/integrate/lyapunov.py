@@ -1,4 +1,4 @@
-"""How fast a field pulls neighbouring states apart."""
+"""Estimate the largest Lyapunov exponent, which is how fast a field pulls nearby states apart."""
 
 import math
 from numbers import Real
@@ -13,12 +13,14 @@ from dymag_ode.dynamics.registry import as_field
 from dymag_ode.dynamics.system import System
 from dymag_ode.errors import InputError, SettingError
 from dymag_ode.graph.convert import as_graph
-from dymag_ode.graph.options import GraphOptions
+from dymag_ode.graph.options import GraphOptions, Laplacian, Symmetrize
+from dymag_ode.integrate.options import NodeValues
 from dymag_ode.integrate.signals import node_values
 from dymag_ode.integrate.solver import Solver
 from dymag_ode.integrate.step_control import StepControl
 from dymag_ode.integrate.steppers import make_stepper
 from dymag_ode.integrate.time_loop import step_to_times
+from dymag_ode.settings import given_settings, takes_settings
 
 DURATION = 200.0
 _SEGMENTS = 100  # each is one solve, under the solver's step limit
@@ -71,13 +73,41 @@ def running_exponent(
     return later, (np.array(growth[_TRANSIENT + 1 :]) - growth[_TRANSIENT]) / (later - times[_TRANSIENT])
 
 
-def lyapunov_exponent(graph: Any, dynamics: str | ODEFunc, u0: Any = None, **options: Any) -> float:
-    """A field's largest Lyapunov exponent on a graph. Above zero, nearby states part as exp(λt), which is chaos.
+@takes_settings
+def lyapunov_exponent(
+    graph: Any,
+    dynamics: str | ODEFunc,
+    u0: NodeValues | None = None,
+    *,
+    duration: float = DURATION,
+    seed: int = 0,
+    solver: Solver | None = None,
+    laplacian: Laplacian = "sym",
+    weight: str | None = "auto",
+    directed: bool | None = None,
+    symmetrize: Symmetrize | None = None,
+    self_loops: bool = True,
+) -> float:
+    """A field's largest Lyapunov exponent λ on a graph. Nearby states part as exp(λt), so above zero is chaos.
+
+    The keywords from `laplacian` on say how the graph is read, as in `solve`.
 
     Args:
         graph: A graph in any input form. For many, the result is the largest of theirs.
         dynamics: A field, or its name.
-        u0: The start, as for `solve`. None draws a standard normal for each node.
-        **options: `duration` (200, whose first quarter is left out), `seed`, `solver` and the graph keywords.
+        u0: The values at t = 0, as for `solve`. None draws a standard normal for each node.
+        duration: How long to follow the state. The first quarter, in which it settles, is left out of the estimate.
+        seed: Seeds the random start and the first direction of the perturbation.
+        solver: The method and its tolerances. None is `Solver()`.
+
+    Raises:
+        InputError: The graph or `u0` is malformed, or there are no nodes.
+        SettingError: A keyword is unknown, or its value is not allowed.
+        SolverError: The solve diverged or reached its step limit.
+
+    Examples:
+        >>> abs(dm.lyapunov_exponent(nx.path_graph(3), "heat", duration=40)) < 0.01  # heat settles, and is not chaotic
+        True
     """
-    return float(running_exponent(graph, dynamics, u0, **options)[1][-1])
+    options = dict(given_settings(GraphOptions))
+    return float(running_exponent(graph, dynamics, u0, duration=duration, seed=seed, solver=solver, **options)[1][-1])

@@ -1,5 +1,6 @@
 """The keywords that `solve` and the feature functions share."""
 
+from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Annotated, Any, Literal
 
@@ -8,11 +9,13 @@ import torch
 from pydantic import Field, PlainSerializer, PlainValidator, field_validator
 
 from dymag_ode.graph.options import GraphOptions
-from dymag_ode.integrate.solver import Solver
+from dymag_ode.integrate.solver import DEFAULT_SOLVER, Solver
 
 MAX_TIMES = 100_000
 CHECK = 1e-3
 Route = Literal["auto", "direct", "spectral", "chebyshev"]
+Times = int | Sequence[float | torch.Tensor] | np.ndarray | torch.Tensor  # a count, or the times themselves
+NodeValues = str | Sequence[Any] | np.ndarray | torch.Tensor  # a node attribute's name, or a row for each node
 
 
 def checked_times(times: Any) -> int | tuple[float, ...] | torch.Tensor:
@@ -67,7 +70,7 @@ class SolveOptions(GraphOptions):
         default=10, description="An int T for t = 1..T, or increasing positive times."
     )
     velocity: Any = Field(default=None, description="The initial velocity: a node attribute's name, or a tensor.")
-    solver: Solver = Solver()
+    solver: Solver = DEFAULT_SOLVER
     route: Route = Field(default="auto", description="How the snapshots are computed.")
     check: Annotated[float, Field(gt=0)] | None = Field(
         default=CHECK, description="The largest cross-check error allowed; inf only measures, None skips it."

@@ -21,7 +21,7 @@ from dymag_ode.integrate.check import Attempt, CrossCheck, FeatureErrorFn, Resul
 from dymag_ode.integrate.direct import InitialCondition, Trajectory, integrate, placed_start
 from dymag_ode.integrate.options import SolveOptions
 from dymag_ode.integrate.polynomial import Polynomial
-from dymag_ode.integrate.solver import Solver
+from dymag_ode.integrate.solver import DEFAULT_SOLVER
 from dymag_ode.integrate.spectral import FittedPolynomial, SpectralResponse, has_closed_form
 from dymag_ode.integrate.stats import StatsRecorder
 from dymag_ode.integrate.step_control import StepControl
@@ -31,7 +31,6 @@ STIFF = 200
 # A field that reads the time takes a step for each snapshot, within these bounds.
 TIMED_STEPS = 100, 1000
 _CACHED_BYTES, _CACHED_FITS = 2**20, 128
-_DEFAULT_SOLVER = Solver()
 _fits: dict[Hashable, tuple[str, FittedPolynomial]] = {}
 
 SampleFn = Callable[[], list[tuple[Graph, InitialCondition]]]
@@ -180,7 +179,7 @@ class RoutePlanner:
         control = StepControl.pick(
             options.solver, 1e-9 if finest else 1e-7, 1e-11 if finest else 1e-8, self._time_resolution
         )
-        if closed and options.route == "auto" and options.solver == _DEFAULT_SOLVER:
+        if closed and options.route == "auto" and options.solver == DEFAULT_SOLVER:
             rate = response.fastest_rate()
             if rate * options.time_values()[-1] > STIFF:
                 if not is_built_in(self.field):  # nothing else would notice a closed form of some other equation

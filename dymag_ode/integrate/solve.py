@@ -1,4 +1,4 @@
-"""Evolving a whole signal."""
+"""The public `solve`, which evolves values on the nodes of a graph under a field."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -15,45 +15,95 @@ from dymag_ode.graph.convert import as_graph
 from dymag_ode.graph.derivatives import refuse_transforms
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.memory import require_memory
+from dymag_ode.graph.options import Laplacian, Symmetrize
 from dymag_ode.integrate.direct import InitialCondition
 from dymag_ode.integrate.footprint import check_bytes, solve_bytes
 from dymag_ode.integrate.modes import plain_modes
-from dymag_ode.integrate.options import SolveOptions
+from dymag_ode.integrate.options import CHECK, NodeValues, Route, SolveOptions, Times
 from dymag_ode.integrate.polynomial import Polynomial
 from dymag_ode.integrate.routes import RoutePlanner
 from dymag_ode.integrate.signals import node_values, with_velocity
+from dymag_ode.integrate.solver import DEFAULT_SOLVER, Solver
 from dymag_ode.kernels.simd import LANES
+from dymag_ode.settings import given_settings, takes_settings
 
 CHECKED_COLUMNS = 16
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Solution:
-    """What `solve` returns.
+    """What `solve` returns. Its repr shows the shapes of `u` and `state`.
 
     Attributes:
         u: The snapshots, `[T, nodes, columns]`.
         times: Their times, `[T]`.
         state: The whole state, `[T, ..., nodes, columns]`, on the direct route; None on the others.
+
+    Examples:
+        >>> dm.solve(nx.path_graph(3), "wave", [1.0, 0.0, 0.0], route="direct")
+        Solution(u=[10, 3, 1], times=[1, 2, ..., 10], state=[10, 2, 3, 1], dtype=torch.float32)
     """
 
     u: Tensor
     times: Tensor
     state: Tensor | None = None
 
+    def __repr__(self) -> str:
+        times = [f"{time:g}" for time in self.times.tolist()]
+        shown = ", ".join(times if len(times) <= 4 else [*times[:2], "...", times[-1]])
+        state = None if self.state is None else list(self.state.shape)
+        return f"Solution(u={list(self.u.shape)}, times=[{shown}], state={state}, dtype={self.u.dtype})"
 
+
+@takes_settings
 @plain_modes()
-def solve(graph: Any, dynamics: Dynamics, u0: Any, **options: Any) -> Solution:
-    """Evolve `u0` from t = 0 under a field, and cross-check the result.
+def solve(
+    graph: Any,
+    dynamics: Dynamics,
+    u0: NodeValues,
+    *,
+    times: Times = 10,
+    velocity: NodeValues | None = None,
+    solver: Solver | dict[str, Any] = DEFAULT_SOLVER,
+    route: Route = "auto",
+    check: float | None = CHECK,
+    dtype: torch.dtype | str = torch.float32,
+    device: torch.device | str | int | None = None,
+    laplacian: Laplacian = "sym",
+    weight: str | None = "auto",
+    directed: bool | None = None,
+    symmetrize: Symmetrize | None = None,
+    self_loops: bool = True,
+) -> Solution:
+    """Evolve `u0` from t = 0 under a field, and check the result against a reference solution.
+
+    The keywords that are not described here are those of `node_features`.
 
     Args:
         graph: A graph in any input form, or many, whose nodes are concatenated.
         dynamics: A field, or its name. The snapshots of a list of them are concatenated along the columns.
-        u0: `[nodes, columns]`, `[nodes]` for one column, or a node attribute's name.
-        **options: `times`, `velocity`, `solver`, `route`, `check`, `dtype`, `device` and the graph keywords.
+        u0: The values at t = 0: `[nodes, columns]`, `[nodes]` for one column, or a node attribute's name.
+        times: An int T for t = 1..T, or increasing positive times.
+        velocity: A wave's initial velocity, in the forms of `u0`.
+        directed: True follows the arcs, and False mirrors them. None follows them if the graph says it is directed.
+
+    Returns:
+        A `Solution`, whose `u` is `[T, nodes, columns]`.
+
+    Raises:
+        InputError: The graph or `u0` is malformed.
+        SettingError: A keyword is unknown, or its value is not allowed.
+        FieldError: The field breaks the contract of `ODEFunc`.
+        SolverError: The solve diverged or, as a `CheckError`, was not accurate enough.
+        LimitError: The result would not fit in memory.
+
+    Examples:
+        >>> solution = dm.solve(nx.cycle_graph(4), "heat", [1.0, 0.0, 0.0, 0.0], times=[1, 20])
+        >>> solution.u[-1, :, 0].round(decimals=3)  # the heat has spread evenly
+        tensor([0.2500, 0.2500, 0.2500, 0.2500])
     """
     refuse_transforms()
-    settings, fields = SolveOptions(**options), as_fields(dynamics)
+    settings, fields = given_settings(SolveOptions), as_fields(dynamics)
     validated = as_graph(graph, settings, follow_direction=True)
     device = torch.device(settings.device or validated.device)
     start, v0 = node_values(validated, u0, "u0", allow_complex=True), None

@@ -1,4 +1,4 @@
-"""Recording what the solves inside a `with` block cost."""
+"""Record the route, the cost and the error of the solves inside a `with` block."""
 
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
@@ -6,23 +6,33 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Stats:
-    """Totals over the calls inside `record`.
+    """What the solves inside a `record` block did.
 
     Attributes:
         route: The route of the latest call.
-        nfe: Evaluations of the field in the solves that gave results, summed over blocks of sources. The check's own
-            solves are left out. A spectral solve counts once, however many calls share it.
+        nfe: The number of evaluations of the field in the solves that gave results, summed over blocks of sources. The
+            check's own solves are left out. A spectral solve counts once, however many calls share it.
         backward_nfe: Evaluations in the adjoint's backward passes, replays included.
-        error: The largest cross-check error, or None if nothing was checked.
+        error: The largest error that the cross-check found, or None if nothing was checked.
+
+    Examples:
+        >>> with dm.record() as stats:
+        ...     h = dm.node_features(nx.path_graph(4), "heat")
+        >>> stats
+        Stats(route='spectral', nfe=..., backward_nfe=0, error=...)
     """
 
     route: str | None = None
     nfe: int = 0
     backward_nfe: int = 0
     error: float | None = None
-    _counted: set[Hashable] = field(default_factory=set, repr=False)
+    _counted: set[Hashable] = field(default_factory=set)
+
+    def __repr__(self) -> str:
+        error = None if self.error is None else f"{self.error:.2g}"
+        return f"Stats(route={self.route!r}, nfe={self.nfe}, backward_nfe={self.backward_nfe}, error={error})"
 
 
 _OPEN: ContextVar[tuple[Stats, ...]] = ContextVar("records", default=())
@@ -30,7 +40,17 @@ _OPEN: ContextVar[tuple[Stats, ...]] = ContextVar("records", default=())
 
 @contextmanager
 def record() -> Iterator[Stats]:
-    """Collect the route, the evaluations and the cross-check's error of the calls inside. Records may nest."""
+    """Collect the route, the evaluations and the cross-check's error of the calls in a `with` block. Blocks may nest.
+
+    Yields:
+        A `Stats`, which is filled in as the calls are made.
+
+    Examples:
+        >>> with dm.record() as stats:
+        ...     solution = dm.solve(nx.path_graph(3), "kuramoto", [1.0, 0.0, 0.0])
+        >>> stats.route, stats.error < 1e-3
+        ('direct', True)
+    """
     stats = Stats()
     with recording_to(*_OPEN.get(), stats):
         yield stats
@@ -47,7 +67,7 @@ def recording_to(*records: Stats) -> Iterator[None]:
 
 
 class StatsRecorder:
-    """The records that were open when a call began. Its backward pass may come after they close."""
+    """Writes to the records that were open when a call began, since its backward pass may come after they close."""
 
     def __init__(self) -> None:
         self.records = _OPEN.get()

@@ -5,7 +5,7 @@ from typing import Self
 
 import torch
 
-from dymag_ode.integrate.solver import FIXED_METHODS, Solver
+from dymag_ode.integrate.solver import DEFAULT_SOLVER, FIXED_METHODS, Solver
 
 TIGHTENINGS = 3
 # Below this, a float32 step's rounding is as large as the error that it is asked to control.
@@ -55,7 +55,7 @@ class StepControl:
         if self.time_resolution is not None:  # on a finer grid, it sees a pulse that this solve steps over
             longest = min(longest or self.time_resolution, self.time_resolution / 2.7)
         rtol = max(min(rtol, self.rtol / 100), 1e-14)
-        solver = Solver(step_size=longest, max_steps=max(3 * self.solver.max_steps, Solver().max_steps))
+        solver = Solver(step_size=longest, max_steps=max(3 * self.solver.max_steps, DEFAULT_SOLVER.max_steps))
         return StepControl(solver, rtol, max(min(rtol, self.atol) / 100, 1e-16))
 
     def backward(self) -> "StepControl":

@@ -1,4 +1,4 @@
-"""The features as an ordinary layer, with dynamics that can be learned."""
+"""A torch layer that computes the features, and can learn the dynamics behind them."""
 
 import copy
 from collections.abc import Sequence
@@ -13,24 +13,42 @@ from dymag_ode.dynamics.registry import Dynamics, as_fields
 from dymag_ode.errors import SettingError, suggest
 from dymag_ode.features.api import level_features
 from dymag_ode.features.options import FeatureOptions, Level, SourceKind
+from dymag_ode.graph.options import Laplacian, Symmetrize
+from dymag_ode.integrate.options import CHECK, NodeValues, Route, Times
+from dymag_ode.integrate.solver import DEFAULT_SOLVER, Solver
 from dymag_ode.nn.scaling import Standardise, compress
+from dymag_ode.settings import given_settings, takes_settings
 
 # While the dynamics move, the statistics cover about this many of the latest rows.
 WINDOW = 64
 
 
 class DymagEncoder(nn.Module):
-    """Maps a `Batch` to `[graphs, nodes or edges, out_channels]`, compressed and standardised for an MLP.
+    """A layer that maps a `Batch` to features `[graphs, nodes or edges, out_channels]`, scaled for an MLP.
 
-    `options` are the keywords of the feature functions. `learn` names rates of the field, such as "diffusivity", and
-    "times"; they are trained as logarithms, so rates stay positive and times increasing. Of several fields, each
-    that has the rate learns its own. A field's own parameters are trained as any layer's are. `signal_channels` is the
-    width of a signal that is given by name; left out, it is taken from the first batch.
+    As in batch normalisation, training mode updates the statistics of the scaling, and in evaluation mode a row depends
+    on its own graph alone. The other arguments, and the errors of a call, are those of `node_features`.
 
-    As in batch normalisation, training mode updates the statistics, and in evaluation mode a row depends on its own
-    graph alone.
+    Args:
+        dynamics: A field or its name, or a list of them. A field's own parameters are trained as any layer's are.
+        level: What a row describes: `"graph"`, `"node"` or `"edge"`.
+        learn: What else to train: rates of the field by name, such as `"diffusivity"`, and `"times"`. They are trained
+            as logarithms, so rates stay positive and times increasing. Of several fields, each learns its own rate.
+        signal_channels: The width of a signal that is given by name. None takes it from the first batch.
+        sources: At graph level, whether the features of `"nodes"` or of `"edges"` are summed.
+
+    Raises:
+        SettingError: A keyword is unknown, its value is not allowed, or `learn` names no positive rate of the field.
+
+    Examples:
+        >>> encoder = dm.DymagEncoder("heat", times=2, learn="diffusivity")
+        >>> encoder([nx.path_graph(4), nx.cycle_graph(5)]).shape
+        torch.Size([2, 120])
+        >>> list(encoder.learned())
+        ['diffusivity']
     """
 
+    @takes_settings
     def __init__(
         self,
         dynamics: Dynamics = "heat",
@@ -39,7 +57,23 @@ class DymagEncoder(nn.Module):
         learn: str | Sequence[str] = (),
         signal_channels: int | None = None,
         sources: SourceKind = "nodes",
-        **options: Any,
+        times: Times = 10,
+        hops: int = 5,
+        moments: int = 4,
+        orders: int = 3,
+        signal: NodeValues | None = None,
+        velocity: NodeValues | None = None,
+        context: bool = False,
+        solver: Solver | dict[str, Any] = DEFAULT_SOLVER,
+        route: Route = "auto",
+        check: float | None = CHECK,
+        dtype: torch.dtype | str = torch.float32,
+        device: torch.device | str | int | None = None,
+        laplacian: Laplacian = "sym",
+        weight: str | None = "auto",
+        directed: bool | None = None,
+        symmetrize: Symmetrize | None = None,
+        self_loops: bool = True,
     ) -> None:
         super().__init__()
         if level not in get_args(Level):
@@ -48,7 +82,7 @@ class DymagEncoder(nn.Module):
             raise SettingError("`sources` says what a graph pools. For a row an edge, pass level='edge'.")
         self.level: Level = level
         self.sources: SourceKind = sources
-        self.options = FeatureOptions(**options)
+        self.options = given_settings(FeatureOptions)
         self.fields = nn.ModuleList(as_fields(dynamics))
         # Parameters passed as times or signals must reach the optimiser.
         self.given = nn.ParameterDict({key: value for key, value in self.options if isinstance(value, nn.Parameter)})

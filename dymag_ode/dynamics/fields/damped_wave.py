@@ -10,7 +10,22 @@ from dymag_ode.graph.graph import Graph
 
 @register("damped_wave")
 class DampedWave(ODEFunc):
-    """Waves that lose energy, u″ = −c²·Lu − γu′, with c the speed and γ the damping."""
+    """Waves that lose energy, u″ = −c²·Lu − γu′, with c the speed and γ the damping.
+
+    The state is `[2, nodes, columns]`, u and then u′. A snapshot is u.
+
+    Args:
+        speed: c ≥ 0.
+        damping: γ ≥ 0.
+
+    Raises:
+        SettingError: An argument is not a finite number in its range.
+
+    Examples:
+        >>> u = dm.solve(nx.path_graph(2), dm.DampedWave(damping=1), [1.0, 0.0], times=[20]).u[-1, :, 0]
+        >>> u.round(decimals=2)  # the wave has died down
+        tensor([0.5000, 0.5000])
+    """
 
     linear = True
 

@@ -12,8 +12,23 @@ from dymag_ode.graph.graph import Graph
 class Grand(ODEFunc):
     """Attention diffusion, u′ = c·(A − I)u, where A is scaled dot-product attention, averaged over heads.
 
-    Attention is computed once a solve from the node attribute named by `attend`, which is GRAND-l. With `attend=None`
-    it follows the state, which is GRAND-nl. Either has `channels` columns. An isolated node keeps its value.
+    The columns of u are channels that act on each other, so `solve` takes this field and the feature functions do not.
+    An isolated node keeps its value.
+
+    Args:
+        channels: The columns of what attention is computed from.
+        heads: The number of attention heads.
+        width: The length of each head's keys and queries.
+        diffusivity: c ≥ 0, how fast values spread along edges.
+        attend: A node attribute `[nodes, channels]` from which attention is computed once for a solve, which is
+            GRAND-l. None computes it from the state as it changes, which is GRAND-nl.
+
+    Raises:
+        SettingError: An argument is not a finite number in its range.
+
+    Examples:
+        >>> dm.solve(nx.path_graph(3), dm.Grand(channels=3), torch.eye(3), times=[1]).u.shape
+        torch.Size([1, 3, 3])
     """
 
     mixes_columns = True

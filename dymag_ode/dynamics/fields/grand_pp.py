@@ -16,8 +16,18 @@ class GrandPP(Grand):
     """Attention diffusion that is fed its start, u′ = c·(A − I)u + s·C, so that it does not level out.
 
     At a trusted node, C is u(0) less its mean over the trusted nodes of the same connected component; elsewhere it is
-    zero. `trusted` names a node mask, such as `"train_mask"`, and None trusts every node. s is the `strength`, and the
-    other arguments are `Grand`'s. The mean is by component because a field may not mix unconnected nodes.
+    zero. The mean is by component because a field may not mix unconnected nodes. The other arguments are `Grand`'s.
+
+    Args:
+        strength: s, the weight of the source term.
+        trusted: The name of a node mask, such as `"train_mask"`. None trusts every node.
+
+    Raises:
+        SettingError: An argument is not a finite number in its range.
+
+    Examples:
+        >>> dm.solve(nx.path_graph(3), dm.GrandPP(channels=3, strength=0.5), torch.eye(3), times=[1]).u.shape
+        torch.Size([1, 3, 3])
     """
 
     def __init__(

@@ -10,7 +10,19 @@ from dymag_ode.graph.graph import Graph
 
 @register("heat")
 class Heat(ODEFunc):
-    """Diffusion, u′ = −c·Lu, with c the diffusivity."""
+    """Diffusion, u′ = −c·Lu, with c the diffusivity.
+
+    Args:
+        diffusivity: c ≥ 0, how fast values spread along edges. A tensor that needs a gradient gets one.
+
+    Raises:
+        SettingError: An argument is not a finite number in its range.
+
+    Examples:
+        >>> u = dm.solve(nx.path_graph(2), dm.Heat(diffusivity=0.5), [1.0, 0.0], times=[1]).u[-1, :, 0]
+        >>> u.round(decimals=2)
+        tensor([0.6800, 0.3200])
+    """
 
     linear = True
 

@@ -10,7 +10,22 @@ from dymag_ode.graph.graph import Graph
 
 @register("neural")
 class NeuralField(ODEFunc):
-    """u′ = −c·Lu + g(u), where g is a small tanh network, the same at every node, with g(0) = 0."""
+    """u′ = −c·Lu + g(u), where g is a small tanh network, the same at every node, with g(0) = 0.
+
+    Args:
+        diffusivity: c ≥ 0, how fast values spread along edges.
+        hidden: The hidden units of g, at most 4,096.
+        seed: Seeds the first weights of g.
+
+    Raises:
+        SettingError: An argument is not a finite number in its range.
+
+    Examples:
+        >>> field = dm.NeuralField(hidden=4)
+        >>> dm.solve(nx.path_graph(2), field, [1.0, 0.0], times=1).u.sum().backward()
+        >>> field.gain.grad.shape
+        torch.Size([4])
+    """
 
     def __init__(self, diffusivity: Number = 1.0, hidden: int = 8, seed: int = 0) -> None:
         super().__init__()

@@ -10,7 +10,21 @@ from dymag_ode.graph.graph import Graph
 
 @register("schrodinger")
 class Schrodinger(ODEFunc):
-    """A quantum walk, ψ′ = −i·c·Lψ, with c the hopping rate. Its second moment is the probability."""
+    """A quantum walk, ψ′ = −i·c·Lψ, with c the hopping rate. Its second moment is the probability.
+
+    Snapshots are complex, and features are taken of their modulus.
+
+    Args:
+        rate: c, of either sign.
+
+    Raises:
+        SettingError: An argument is not a finite number in its range.
+
+    Examples:
+        >>> u = dm.solve(nx.path_graph(2), dm.Schrodinger(), [1.0, 0.0], times=[1]).u[-1, :, 0].abs() ** 2
+        >>> u.round(decimals=2)  # the probabilities
+        tensor([0.2900, 0.7100])
+    """
 
     linear = True
 

@@ -13,10 +13,11 @@ from dymag_ode.errors import SettingError, suggest
 from dymag_ode.graph.convert import as_graph
 from dymag_ode.graph.derivatives import is_transformed
 from dymag_ode.graph.graph import Graph
-from dymag_ode.graph.options import GraphOptions
+from dymag_ode.graph.options import GraphOptions, Laplacian, Symmetrize
 from dymag_ode.kernels import switch
 from dymag_ode.kernels.simd import LANES
 from dymag_ode.kernels.tanh import TANH_FRACTIONS, damped_tanh_kernel
+from dymag_ode.settings import given_settings, takes_settings
 
 Coupling = Literal["structural", "weights", "random"]
 
@@ -25,9 +26,21 @@ Coupling = Literal["structural", "weights", "random"]
 class Sprott(ODEFunc):
     """Sprott's network, u′ᵢ = −b·uᵢ + tanh(Σⱼ aᵢⱼuⱼ), with b the damping.
 
-    The couplings a are the weights (`"weights"`), or the weights times a standard normal. `"structural"` hashes that
-    normal from the seed and the colours of the arc's two ends, so it ignores node numbering. `"random"` draws it
-    for each arc, afresh in each graph, and so does not. Self-loops play no part.
+    It is chaotic on many graphs. Self-loops play no part.
+
+    Args:
+        damping: b ≥ 0.
+        coupling: What the couplings a are. `"weights"` takes the edge weights, and the other two multiply them by a
+            standard normal. `"structural"` derives it from the degrees around the arc's two nodes, so it ignores how
+            nodes are numbered. `"random"` draws it for each arc, afresh in each graph, and so does not.
+        seed: Seeds those normals.
+
+    Raises:
+        SettingError: The damping is negative, the coupling is unknown, or the seed is no whole number.
+
+    Examples:
+        >>> dm.node_features(nx.path_graph(4), dm.Sprott(damping=0.5), times=2).shape
+        torch.Size([4, 1, 2, 5, 4])
     """
 
     def __init__(self, damping: Number = 0.25, coupling: Coupling = "structural", seed: int = 0) -> None:
@@ -49,9 +62,26 @@ class Sprott(ODEFunc):
     def rhs(self, t: Tensor, state: Tensor, graph: Graph) -> Tensor:
         return damped_tanh(graph.adjacency(state, graph.prepared["coupling"]), self.damping, state)
 
-    def couplings(self, graph: Any, **options: Any) -> Tensor:
-        """A sparse float64 matrix whose `[i, j]` is j's effect on i. Takes the graph keywords."""
-        graph = as_graph(graph, GraphOptions(**options))
+    @takes_settings
+    def couplings(
+        self,
+        graph: Any,
+        *,
+        laplacian: Laplacian = "sym",
+        weight: str | None = "auto",
+        directed: bool | None = None,
+        symmetrize: Symmetrize | None = None,
+        self_loops: bool = True,
+    ) -> Tensor:
+        """The couplings a on a graph, as a sparse float64 matrix `[nodes, nodes]` whose `[i, j]` is j's effect on i.
+
+        The keywords say how the graph is read, as in `node_features`.
+
+        Examples:
+            >>> dm.Sprott(coupling="weights").couplings(nx.path_graph(2)).to_dense().tolist()
+            [[0.0, 1.0], [1.0, 0.0]]
+        """
+        graph = as_graph(graph, given_settings(GraphOptions))
         index, values = torch.stack([graph.dst, graph.src]), self.prepare(graph)["coupling"][:, 0]
         index, values = index[:, graph.src != graph.dst], values[graph.src != graph.dst]
         return torch.sparse_coo_tensor(index, values, (graph.num_nodes,) * 2, check_invariants=False).coalesce()

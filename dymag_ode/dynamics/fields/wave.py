@@ -10,7 +10,21 @@ from dymag_ode.graph.graph import Graph
 
 @register("wave")
 class Wave(ODEFunc):
-    """Waves, u′ = v and v′ = −c²·Lu, with c the speed."""
+    """Waves, u′ = v and v′ = −c²·Lu, with c the speed.
+
+    The state is `[2, nodes, columns]`, u and then v. A snapshot is u.
+
+    Args:
+        speed: c ≥ 0. A tensor that needs a gradient gets one.
+
+    Raises:
+        SettingError: An argument is not a finite number in its range.
+
+    Examples:
+        >>> u = dm.solve(nx.path_graph(2), dm.Wave(speed=2), [1.0, 0.0], times=[1]).u[-1, :, 0]
+        >>> u.round(decimals=2)
+        tensor([0.0200, 0.9800])
+    """
 
     linear = True
 
