@@ -31,6 +31,7 @@ from .features.api import edge_features as edge_features
 from .features.api import graph_features as graph_features
 from .features.api import node_features as node_features
 from .features.transform import AddDymagFeatures as AddDymagFeatures
+from .features.waveform import waveforms as waveforms
 from .graph.graph import Graph as Graph
 from .integrate.lyapunov import lyapunov_exponent as lyapunov_exponent
 from .integrate.solve import Solution as Solution

@@ -90,7 +90,7 @@ class MomentEngine:
         """An engine for some sources of one graph, which knows nothing of the other graphs."""
         owner, sources = self.owners[members[:1]], self.sources[members]
         sources = replace(sources, nodes=sources.nodes - self.graph.ptr[owner])
-        return MomentEngine(
+        return type(self)(
             self.graph.select(owner), self.field, sources, self.options, self.device, self.dtype, is_part=True
         )
 
@@ -238,6 +238,12 @@ class MomentEngine:
             again = self.planner.gradients and len(blocks) > 1
             yield block.members, recomputed(partial(moments, block), holder, []) if again else moments(block, holder)
 
+    def _reduction(self, block: SourceBlock, plan: DirectPlan, sources: Sources) -> Callable[[Tensor], Tensor]:
+        """What turns a block's snapshots into its result, once there is room to solve it."""
+        shells = self._shells(block)
+        self._reserve_solve(block, plan, shells)
+        return lambda u: shells.snapshot_moments(u, self.options.moments)
+
     def direct(self, direct: DirectPlan, members: Index) -> Iterator[SourceMoments]:
         """The moments of some sources, under a plan that has passed its check."""
         blocks, states = self.blocks(members), 2 * self.options.num_times + 16
@@ -247,10 +253,9 @@ class MomentEngine:
 
         def moments(block: SourceBlock, holder: tuple[System, Sources, Tensor]) -> Tensor:
             system, sources, times = holder
-            shells, start = self._shells(block), sources.start(self._parts, block, self.device)
-            self._reserve_solve(block, direct, shells)
+            reduce, start = self._reduction(block, direct, sources), sources.start(self._parts, block, self.device)
             u, _, counts[id(block)] = checked or replace(direct, times=times).solve(system, start)
-            return shells.snapshot_moments(u, self.options.moments)
+            return reduce(u)
 
         def jobs() -> Iterator[Callable[[], Tensor]]:
             graphs, hidden = None, []

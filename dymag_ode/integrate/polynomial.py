@@ -34,6 +34,15 @@ def chebyshev_coefficients(values: Tensor) -> Tensor:
     return series * scale
 
 
+def chebyshev_terms(doubled: Operator, x: Tensor, degree: int) -> Iterator[Tensor]:
+    """Tₖ(S)·x for k = 0..degree, where `doubled` is 2S."""
+    yield x
+    before, term = x, x
+    for order in range(degree):
+        before, term = term, doubled(term) - before if order else doubled(term) / 2
+        yield term
+
+
 def _entries_at_once(device: torch.device) -> int:
     return 2**16 if device.type == "cpu" else 2**22
 
@@ -86,18 +95,11 @@ class Polynomial:
         scale = -4 / self.bound
         return Operator(laplacian.pattern, scale * laplacian.values, 2 + scale * laplacian.diagonal)
 
-    def _terms(self, doubled: Operator, x: Tensor) -> Iterator[Tensor]:
-        yield x
-        before, term = x, x
-        for order in range(self.degree):
-            before, term = term, doubled(term) - before if order else doubled(term) / 2
-            yield term
-
     def apply(self, doubled: Operator, start: InitialCondition, entries: Tensor | None = None) -> Tensor:
         """The snapshots `[T, nodes, columns]`, or `[T, entries]` of each, placed as `doubled` is."""
         like, total = doubled.values, None
         for part, x in enumerate([start.u0] if start.v0 is None else [start.u0, start.v0]):
-            terms = (term.reshape(-1) for term in self._terms(doubled, x.to(like)))
+            terms = (term.reshape(-1) for term in chebyshev_terms(doubled, x.to(like), self.degree))
             terms = terms if entries is None else (term.index_select(0, entries) for term in terms)
             for series in self.coefficients[:, part].to(like.device).split(_TERMS_AT_ONCE, 1):
                 u = _combined(series, list(islice(terms, series.shape[1])))

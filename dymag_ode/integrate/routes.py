@@ -94,12 +94,12 @@ class RoutePlanner:
                 f"route={route!r} needs eigenvalues that are real and not negative, which the {self.graph.kind} "
                 "Laplacian of a directed graph, or of one with negative weights, lacks. Use route='auto'."
             )
-        is_spectral = self._is_polynomial and route != "direct"
+        is_spectral = self.is_polynomial and route != "direct"
         self.sample = self.sample if is_spectral and has_closed_form(field) else cache(self.sample)
         return self._polynomial() if is_spectral else self._direct()
 
     @property
-    def _is_polynomial(self) -> bool:
+    def is_polynomial(self) -> bool:
         """Whether a Chebyshev series in the Laplacian can give the snapshots."""
         field = self.field
         return field.linear and not field.mixes_columns and not self.complex_start and self.graph.has_known_spectrum
@@ -208,7 +208,7 @@ class RoutePlanner:
 
     @cached_property
     def cross_check(self) -> CrossCheck:
-        closed = has_closed_form(self.field) and self._is_polynomial
+        closed = has_closed_form(self.field) and self.is_polynomial
         is_batch = self.graph.num_graphs > 1 or self.graph.graph_ids is not None
         return CrossCheck(
             self.options.check or math.inf, self.options.time_values(), closed, self.field.linear, is_batch

@@ -120,7 +120,7 @@ def evolve(
     what = f"{options.num_times:,} snapshots of {len(u0):,} nodes by {u0.shape[1]:,} columns"
     reserve = partial(require_memory, what=what, remedy="Ask for fewer times or columns at once.", device=device)
     reserve(2 * options.num_times * u0.numel() * options.dtype.itemsize)  # the least that any route takes
-    start = InitialCondition(u0, v0, _sizes(graph, field, u0, v0))
+    start = InitialCondition(u0, v0, start_sizes(graph, field, u0, v0))
     whole = field.mixes_columns or u0.shape[1] <= CHECKED_COLUMNS
     columns = torch.linspace(0, u0.shape[1] - 1, CHECKED_COLUMNS).round().long()
 
@@ -151,7 +151,7 @@ def evolve(
     return Solution(u, times, state)
 
 
-def _sizes(graph: Graph, field: ODEFunc, u0: Tensor, v0: Tensor | None) -> Tensor:
+def start_sizes(graph: Graph, field: ODEFunc, u0: Tensor, v0: Tensor | None) -> Tensor:
     """For each entry, the largest value that its column starts with in its graph; one where that is zero."""
     size = u0.detach().abs() if v0 is None else torch.maximum(u0.detach().abs(), v0.detach().abs())
     if field.mixes_columns:
