@@ -86,6 +86,8 @@ class Dataset:
 
 def _numbers(name: str, value: object) -> list[np.ndarray]:
     """The numbers in an attribute. Text, such as ids, is no input to a model, and may hold a machine's paths."""
+    if name == "cip_label":  # a stored study's fingerprint may be of the same molecules, read without it
+        return []
     if name in ("adj", "adj_t") and is_matrix(value):
         with suppress(InputError):  # then it is not the graph's adjacency
             (arcs,) = read_arcs(value, GraphOptions())

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import chain, pairwise
 from typing import Any
 
@@ -14,6 +15,7 @@ from dymag_ode.errors import InputError, import_extra, suggest
 ELEMENTS = {"C": 6, "N": 7, "O": 8, "F": 9, "P": 15, "S": 16, "Cl": 17, "Br": 35, "I": 53}
 ELEMENT_COLUMNS = (*ELEMENTS, "other")
 ATOM_COLUMNS = (*ELEMENT_COLUMNS, "aromatic", "in_ring", "hydrogens", "positive", "negative")
+BOND_COLUMNS = ("single", "double", "triple", "aromatic", "in_ring")
 MAX_LENGTH = 20_000  # characters of SMILES; RDKit's ring search takes minutes on far larger molecules
 _MAX_DENSE = 300  # atoms
 _ORDERS = {"SINGLE": 1, "DOUBLE": 2, "TRIPLE": 3, "AROMATIC": 1.5}  # the columns of edge_attr, before in_ring
@@ -41,7 +43,7 @@ def _parser(blocks: bool) -> Callable[[str], Any]:
     chem = rdkit()
     params = chem.SmilesParserParams()
     params.sanitize = params.removeHs = params.parseName = False
-    # Stereochemistry, conjugation and hybridisation take a third of RDKit's time, and no attribute uses them.
+    # Stereochemistry, conjugation and hybridisation take a third of RDKit's time, and most molecules need none of them.
     unused = ("SETCONJUGATION", "SETHYBRIDIZATION", "CLEANUPCHIRALITY", "CLEANUPATROPISOMERS")
     steps = chem.SANITIZE_ALL & ~sum(getattr(chem, f"SANITIZE_{name}", 0) for name in unused)
 
@@ -108,6 +110,25 @@ def _in_ring(mols: list[Any], starts: np.ndarray, index: np.ndarray) -> np.ndarr
     return found
 
 
+def _chirality(chem: Any, mols: list[Any], smiles: Sequence[str], starts: np.ndarray) -> np.ndarray:
+    """For each atom, 1 at an R centre, −1 at an S centre, and otherwise 0."""
+    signs = np.zeros(starts[-1], np.int8)
+    for mol, text, start in zip(mols, smiles, starts.tolist(), strict=False):
+        if "@" in text and mol.GetNumAtoms():
+            if ":" in text:  # atom maps would break ties between equal branches
+                for atom in mol.GetAtoms():
+                    atom.SetAtomMapNum(0)
+            chem.AssignStereochemistry(mol, force=True)
+            for atom in mol.GetAtomsMatchingQuery(_has_label()):
+                signs[start + atom.GetIdx()] = {"R": 1, "S": -1}.get(atom.GetProp("_CIPCode"), 0)
+    return signs
+
+
+@cache
+def _has_label() -> Any:
+    return import_extra("rdkit.Chem.rdqueries", "chem").HasPropQueryAtom("_CIPCode")
+
+
 def _graphs(parsed: list[Any], smiles: Sequence[str], columns: Sequence[str]) -> list[Data]:
     chem = rdkit()
     mols = [chem.Mol() if isinstance(mol, str) else mol for mol in parsed]
@@ -134,12 +155,14 @@ def _graphs(parsed: list[Any], smiles: Sequence[str], columns: Sequence[str]) ->
     x = np.column_stack([element, ~element.any(1), rings, hydrogens, charge.clip(0), -charge.clip(max=0)])
     x = np.ascontiguousarray(x[:, [ATOM_COLUMNS.index(name) for name in columns]], np.float32)
     graphs, tensor, edge_attr = [], torch.from_numpy, bond.astype(np.float32)
+    chirality = _chirality(chem, mols, smiles, node_ptr)
     spans = zip(parsed, smiles, pairwise(node_ptr.tolist()), pairwise(arc_ptr.tolist()), strict=True)
     for mol, text, (first, last), (start, end) in spans:
         graph = Data()
         graph._store._mapping.update(  # setting them one by one takes a fifth as long as the parse
             x=tensor(x[first:last]),
             z=tensor(z[first:last]),
+            cip_label=tensor(chirality[first:last]),
             edge_index=tensor(index[:, start:end].copy()),
             edge_attr=tensor(edge_attr[start:end]),
             num_nodes=last - first,
