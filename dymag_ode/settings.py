@@ -4,9 +4,9 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from functools import wraps
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, get_args, get_type_hints
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, dataclass_transform, get_args, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from dymag_ode.errors import SettingError, suggest
 
@@ -73,18 +73,20 @@ def given_settings(group: type[Group], **positional: Any) -> Group:
 
     A setting that the caller may give by position must be passed on in `positional`.
     """
-    given = {name: value for name, value in _GIVEN_KEYWORDS.get().items() if name in group.model_fields}
+    names = group.model_fields
+    given = {name: value for name, value in _GIVEN_KEYWORDS.get().items() if name in names}
     return group(**given | positional)
 
 
-def plain_signature(group: type[Settings]) -> inspect.Signature:
-    """The group's signature without pydantic's validators in its types. Settings may be given by position."""
-    types = get_type_hints(group)
-    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+@dataclass_transform(eq_default=False, field_specifiers=(Field,))
+def with_signature(group: type[Group]) -> type[Group]:
+    """Decorate a public group, so that `help()`, editors and mypy show its settings, without pydantic's validators."""
+    types, kind = get_type_hints(group), inspect.Parameter.POSITIONAL_OR_KEYWORD
     fields = group.model_fields.items()
-    return inspect.Signature(
+    group.__signature__ = inspect.Signature(
         [inspect.Parameter(name, kind, default=field.default, annotation=types[name]) for name, field in fields]
     )
+    return group
 
 
 def _unknown(path: str, name: object, known: Iterable[str]) -> str:

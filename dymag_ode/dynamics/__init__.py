@@ -1,1 +1,1 @@
-"""Vector fields on graphs: the contract, the registry and one file per field."""
+"""Fields, which are the equations that are solved on graphs: their base class, their registry and the built-in ones."""

@@ -1,4 +1,4 @@
-"""A field on one graph, for other libraries' solvers."""
+"""Fix a field to one graph, so that another library's solver can call it."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Trying a field's claims on random states, before the engine relies on them."""
+"""Test a user's field on random states, to confirm what it claims, such as linearity, before a solve relies on it."""
 
 from collections.abc import Hashable
 

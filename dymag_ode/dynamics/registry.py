@@ -1,4 +1,4 @@
-"""Fields by name, for functions, configs and commands."""
+"""Find and build fields by name, for functions, configs and commands."""
 
 import inspect
 from collections.abc import Callable, Sequence

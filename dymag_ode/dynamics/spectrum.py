@@ -1,4 +1,4 @@
-"""The stand-in for a graph that a linear field is solved on."""
+"""A stand-in for a graph, on which a linear field is solved for each eigenvalue of the Laplacian separately."""
 
 from dataclasses import dataclass, field
 from typing import Any

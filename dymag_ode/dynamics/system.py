@@ -1,4 +1,4 @@
-"""A field on a graph, as the solvers see it: a function of time and one real tensor."""
+"""Present a field on a graph as the solvers need it: a function of the time and of one real tensor."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ def call(field: ODEFunc, method: str, *arguments: Any) -> Any:
 
 @dataclass(eq=False)
 class System:
-    """A complex state is held as its real view, with a last axis of two."""
+    """A field together with its graph. A complex state is held as its real view, with a last axis of two."""
 
     field: ODEFunc
     graph: Any  # a `Graph`, or the `Spectrum` that stands in for one

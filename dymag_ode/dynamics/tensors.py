@@ -1,4 +1,4 @@
-"""The tensors inside a field or a graph: finding them, and copying their holder with others in their place."""
+"""Find the tensors inside a field or a graph, and copy their holder with other tensors in their place."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import is_dataclass

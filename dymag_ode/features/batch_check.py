@@ -1,4 +1,4 @@
-"""Check a non-linear field on every graph of a batch, so that no graph's verdict depends on the others.
+"""Check a non-linear field on every graph of a batch, so that whether one passes does not depend on the others.
 
 Chaos on one graph says nothing about another, so a sample of the batch will not do. Small graphs are solved and checked
 side by side, and those that pass with a wide margin are done. Any other graph is solved as if it were the whole input.
@@ -17,6 +17,7 @@ from torch import Tensor
 
 from dymag_ode.dynamics.base import is_built_in
 from dymag_ode.errors import SolverError
+from dymag_ode.features.accuracy import feature_errors, is_checked_whole
 from dymag_ode.features.threads import in_threads
 from dymag_ode.graph.blocks import SourceBlock
 from dymag_ode.graph.pattern import Index
@@ -50,7 +51,7 @@ def checked_graph_by_graph(engine: "MomentEngine") -> Iterator["SourceMoments"]:
     """The moments of all the engine's sources."""
     planner, owners = engine.planner, engine.owners
     plans = _plans(planner)
-    is_small = engine.is_checked_whole(np.bincount(owners)[owners], np.diff(engine.graph.ptr)[owners])
+    is_small = is_checked_whole(np.bincount(owners)[owners], np.diff(engine.graph.ptr)[owners])
     blocks, with_gradients = engine.blocks(np.flatnonzero(is_small)), defaultdict(list)
     jobs = (partial(_side_by_side, engine, plans, block) for block in blocks)
     with closing(in_threads(jobs, engine.threads(blocks, engine.checked_states))) as results:
@@ -95,7 +96,8 @@ def _side_by_side(engine: "MomentEngine", plans: list[DirectPlan], block: Source
             errors = errors_by_graph(graph, start, looser.u, u).max(1)
             is_good = errors <= (check.limit if keeps_tighter else check.limit / MARGIN)
             place = block.graphs.searchsorted(engine.owners[block.members])
-            is_good[place[engine.feature_errors(block, looser.moments, solved.moments) > check.feature_limit]] = False
+            by_source = feature_errors(engine.sources[block.members], looser.moments, solved.moments)
+            is_good[place[by_source > check.feature_limit]] = False
             if (good := is_good[place]).any():
                 kept, error = solved if keeps_tighter else looser, errors[is_good].max().item()
                 passed.append(_Passed(kept.plan, block.members[good], kept.moments[good], kept.nfe, error))

@@ -1,4 +1,4 @@
-"""Running the kernels over many sources, on as many threads as torch may use."""
+"""Run the Chebyshev kernels over many sources, on as many threads as torch may use."""
 
 import math
 from concurrent.futures import ThreadPoolExecutor

@@ -1,4 +1,4 @@
-"""Signal context: the whole signal, evolved at once and read at each source.
+"""Compute the `context` entries of the features: the whole signal is evolved at once, and read at each source.
 
 A source's own response cannot see which values lie near it, or their sign. This can.
 """
@@ -35,7 +35,7 @@ def evolved(
 
 
 def context_chunks(u: Tensor, source_nodes: Index, moments: int) -> Iterator[tuple[Index, Index, Tensor]]:
-    """FeatureRows, columns, and u¹..uᴹ summed over each row's ends: `[cells, T, 1, M]`."""
+    """Chunks of rows, their columns, and u¹..uᴹ summed over each row's source nodes, `[items, T, 1, M]`."""
     times, _, channels = u.shape
     count = max(MAX_CHUNK_VALUES // (times * channels * moments), 1)
     for first in range(0, len(source_nodes), count):

@@ -1,4 +1,4 @@
-"""What a model may read of a node beside its dynamics. Each is `[nodes, columns]`, and ignores weights."""
+"""Compute what a model may read beside the dynamics, such as degrees: `[nodes, columns]`, ignoring weights."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -106,7 +106,7 @@ ENCODINGS: dict[str, Callable[[Graph], Tensor]] = {
 
 
 def encoding(name: str, graph: Graph, level: str) -> Tensor:
-    """A row for each node; for each edge, of both its ends; or for each graph, statistics of its nodes."""
+    """A row for each node; for each edge, of both its nodes; or for each graph, statistics of its nodes."""
     x = ENCODINGS[name](graph).detach().to("cpu", torch.float32)
     if level == "node":
         return x

@@ -1,11 +1,10 @@
-"""One field's moments for many sources, chunk by chunk. The fast paths are chosen here, and only here."""
+"""Compute one field's moments for many sources, a chunk at a time. The fast paths are chosen here, and only here."""
 
 import math
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +13,7 @@ from torch import Tensor
 from dymag_ode.dynamics.base import ODEFunc, is_built_in
 from dymag_ode.dynamics.probes import uses_pool
 from dymag_ode.dynamics.system import System
+from dymag_ode.features.accuracy import checked_sources, feature_errors
 from dymag_ode.features.batch_check import checked_graph_by_graph
 from dymag_ode.features.compiled import CompiledMoments, WorkspaceTooSmall
 from dymag_ode.features.options import FeatureOptions
@@ -35,18 +35,17 @@ from dymag_ode.kernels.simd import BLOCK
 
 # On a CPU, a block of this many nodes × columns keeps a step's stages in the cache.
 BLOCK_ENTRIES = 2**17
-# The check takes this many sources, or as many more as fit in this many entries.
-CHECKED_SOURCES, CHECKED_ENTRIES = 16, 2**13
-# A feature is promised to RELATIVE·|exact| + ABSOLUTE·sᵐ, for a source of size s.
-RELATIVE, ABSOLUTE = 2e-3, 1e-5
-# The kernels return this many numbers at a time.
+# A chunk holds about this many numbers at most.
 MAX_CHUNK_VALUES = 2**21
 
 SourceMoments = tuple[Index, Tensor]  # some of the sources, and their moments [sources, T, K, M]
 
 
 class MomentEngine:
-    """`dtype` is the least precision that the chunks must have. `is_part` says that there are other engines' too."""
+    """Computes the moments of `sources` under one field.
+
+    `dtype` is the least precision that they must have. `is_part` says that other engines add to the same result.
+    """
 
     def __init__(
         self,
@@ -74,6 +73,7 @@ class MomentEngine:
         self.field, self.is_part = field, is_part
 
     def moment_chunks(self) -> Iterator[SourceMoments]:
+        """The moments of all the sources, by the fastest path that suits the field. They come in any order."""
         may_be_chaotic = not self.field.linear and self.options.route in ("auto", "direct")
         if may_be_chaotic and self.options.check not in (None, math.inf) and np.ptp(self.owners):
             return checked_graph_by_graph(self)
@@ -95,6 +95,7 @@ class MomentEngine:
         )
 
     def _compiles(self, polynomial: Polynomial) -> bool:
+        """Whether the Chebyshev kernels can do the job. Otherwise `_recurrence` does it in plain torch."""
         graph, sources = self.graph, self.sources
         learned = sources.needs_gradient or (graph.needs_gradient and torch.is_grad_enabled())
         plain = sources.velocity is None and not polynomial.coefficients.is_complex()
@@ -127,7 +128,7 @@ class MomentEngine:
 
     @cached_property
     def _entries(self) -> int:
-        """A block's nodes × columns. Each holds its snapshots twice, a step's stages, and perhaps its moments."""
+        """How many nodes × columns a block may have. Each needs room for its snapshots and a step's stages."""
         each = 8 * (4 * self.options.num_times + 32)
         if self.device.type == "cuda":
             return min(free_memory(self.device) // (4 * each) // (32 if self.planner.gradients else 1), 2**26)
@@ -151,13 +152,8 @@ class MomentEngine:
         """How many states of a block its check holds."""
         return 4 * self.options.num_times + 16
 
-    @staticmethod
-    def is_checked_whole(sources: Any, nodes: Any) -> Any:
-        """Whether the check takes all of this many sources, on graphs of this many nodes. Arrays work too."""
-        return sources <= np.maximum(CHECKED_SOURCES, 4 * CHECKED_ENTRIES / nodes)
-
     def _reserve(self, block: SourceBlock, solving: int, pairs: int) -> None:
-        """Room for the bytes that `solving` takes, and for the moments of `pairs` entries in float64."""
+        """Raise a `LimitError` unless there is room for `solving` bytes, and for the moments of `pairs` entries."""
         options = self.options
         powers = pairs * (4 + options.moments * self.planner.gradients)
         moments = MOMENT_COPIES * len(block.members) * options.hops * options.moments
@@ -171,23 +167,15 @@ class MomentEngine:
         self._reserve(block, solve_bytes(self.planner, plan, entries, kept, entries), pairs)
 
     def reserve_check(self, blocks: list[SourceBlock]) -> None:
-        """Room to check these blocks together."""
+        """Raise a `LimitError` unless there is room to check these blocks together."""
         checking = check_bytes(self.planner, sum(len(block.nodes) * block.width for block in blocks))
         for block in blocks:
             self._reserve(block, checking, 0)
 
     @cached_property
     def _sampled(self) -> Index:
-        """The sources to check: the largest and smallest, hubs, and others spread evenly. All, if they are few."""
-        roots, count = self.sources.nodes[:, 0], len(self.sources)
-        nodes = np.diff(self.graph.ptr)[self.owners].mean()
-        wanted = max(CHECKED_SOURCES, int(CHECKED_ENTRIES / nodes))
-        if self.is_checked_whole(count, nodes):  # then the check's solve is also the result
-            return np.arange(count)
-        sizes, hubs = self.sources.sizes(), np.argsort(self.graph.hops.counts[roots], kind="stable")[-wanted // 8 :]
-        special = np.unique([sizes.argmax(), np.where(sizes > 0, sizes, np.inf).argmin(), *hubs])
-        rest = np.delete(np.arange(count), special)
-        return np.union1d(special, rest[np.linspace(0, len(rest) - 1, wanted - len(special)).astype(int)])
+        """The sources that the check solves."""
+        return checked_sources(self.graph, self.sources, self.owners)
 
     def _sample(self) -> list[tuple[Graph, InitialCondition]]:
         blocks = self.blocks(self._sampled)
@@ -196,23 +184,13 @@ class MomentEngine:
 
     def _largest_feature_error(self, got: list[Tensor], want: list[Tensor]) -> float:
         return max(
-            self.feature_errors(block, self.moments(block, u), self.moments(block, exact)).max()
+            feature_errors(self.sources[block.members], self.moments(block, u), self.moments(block, exact)).max()
             for block, u, exact in zip(self.blocks(self._sampled), got, want, strict=True)
         )
 
     def moments(self, block: SourceBlock, u: Tensor) -> Tensor:
         """`[sources, T, K, M]`, from the block's snapshots."""
         return self._shells(block).snapshot_moments(u, self.options.moments)
-
-    def feature_errors(self, block: SourceBlock, h: Tensor, exact: Tensor) -> np.ndarray:
-        """The largest error of each source's moments. It is `CHECK` at half of what features are promised.
-
-        A small moment can miss its promise while every entry is close, relative to its source.
-        """
-        size, powers = self.sources[block.members].sizes().astype(float), np.arange(1, self.options.moments + 1)
-        floor = torch.from_numpy(np.where(size > 0, size, 1)[:, None, None, None] ** powers).to(exact)
-        errors = ((h - exact).abs() / (exact + floor * ABSOLUTE / RELATIVE)).nan_to_num(0)
-        return errors.flatten(1).amax(1).numpy(force=True)
 
     def _shells(self, block: SourceBlock) -> Shells:
         return Shells.find(self.graph.hops, block, self.sources.nodes[block.members], self.options.hops, self.device)
@@ -275,7 +253,7 @@ class MomentEngine:
                 yield block.members, h
 
     def threads(self, blocks: list[SourceBlock], states: int) -> int:
-        """A user's field may not be safe to call from two threads. All threads together take a gigabyte at most."""
+        """How many blocks to solve at once. A user's field may not be thread-safe, and all threads get a gigabyte."""
         if not (blocks and is_built_in(self.field) and self.device.type == "cpu"):
             return 1
         largest = 8 * states * max(len(block.nodes) * block.width for block in blocks)

@@ -1,4 +1,4 @@
-"""What each column of flattened features is."""
+"""Name each column of flattened features."""
 
 from collections.abc import Sequence
 from itertools import product

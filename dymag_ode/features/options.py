@@ -1,4 +1,4 @@
-"""The keywords of the feature functions."""
+"""The settings of the feature functions."""
 
 from typing import Annotated, Any, Literal
 
@@ -24,7 +24,9 @@ class FeatureOptions(SolveOptions):
     hops: Count = Field(default=5, le=10_000, description="K: moments are summed within 1..K hops of the source.")
     moments: Count = Field(default=4, le=1000, description="M: the powers 1..M of |u|.")
     orders: Count = Field(default=3, le=1000, description="S: the powers 1..S that pool nodes into a graph.")
-    signal: Any = Field(default=None, description="What scales each Dirac: a node attribute's name, or a tensor.")
+    signal: Any = Field(
+        default=None, description="What scales the unit placed on each node: a node attribute's name, or a tensor."
+    )
     context: bool = Field(
         default=False, description="Also evolve the whole signal; its signed powers are one more entry along K."
     )

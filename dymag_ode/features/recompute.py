@@ -1,4 +1,4 @@
-"""Gradients through many blocks, in the memory of one."""
+"""Take gradients through many blocks in the memory of one, by computing each again in the backward pass."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar

@@ -1,4 +1,4 @@
-"""Gathering the cells of the rows into one tensor: side by side, or pooled into graphs."""
+"""Gather the chunks of features into one tensor, with a row for each source or summed over each graph."""
 
 import math
 
@@ -16,7 +16,7 @@ from dymag_ode.graph.pattern import Index, Pattern
 
 
 def _peak_bytes(shape: tuple[int, ...], rows: FeatureRows) -> int:
-    """The result and the chunk on its way there; with gradients, also what the backward pass needs of every cell."""
+    """The memory of the result and of one chunk; with gradients, also what the backward pass keeps of every value."""
     size, values = math.prod(shape) * rows.dtype.itemsize, len(rows.source_nodes) * math.prod(rows.shape)
     is_pooled = len(shape) > 1 + len(rows.shape)
     in_flight = 8 * (MOMENT_COPIES + 2 * rows.options.orders * is_pooled) * min(values, MAX_CHUNK_VALUES)
@@ -50,15 +50,16 @@ def _finite(h: Tensor) -> Tensor:
 
 
 def _part(out: Tensor, hops: slice | None) -> Tensor:
-    """Autograd copies all of a tensor for each write to a view of it, so the whole is not given as one."""
+    """Some of the K axis, or all. All is no view, since autograd copies a tensor for each write to a view of it."""
     return out if hops is None else out[:, :, hops]
 
 
 def stacked(rows: FeatureRows) -> Tensor:
-    """`[rows, R, T, K, M]`"""
+    """The features with a row for each source, `[rows, R, T, K, M]`."""
     out = _zeros((len(rows.source_nodes), *rows.shape), rows)
     for hops, chunk in rows.chunks():
-        h = _finite(chunk.moments().to(rows.dtype))
+        h = chunk.moments()
+        h = _finite(h if h.dtype == rows.dtype else h.to(rows.dtype))
         if h.shape == out.shape and rows.shape[0] == 1 and not np.count_nonzero(chunk.rows[1:] < chunk.rows[:-1]):
             out = h.contiguous()  # the only chunk, as for one small graph
             continue
@@ -69,7 +70,7 @@ def stacked(rows: FeatureRows) -> Tensor:
 
 
 def pooled(rows: FeatureRows) -> Tensor:
-    """`[graphs, R, T, K, M, S]`, summed chunk by chunk."""
+    """The power sums of the features over each graph, `[graphs, R, T, K, M, S]`, added up chunk by chunk."""
     graph, orders = rows.graph, rows.options.orders
     out = _zeros((graph.num_graphs, *rows.shape, orders), rows)
     for hops, chunk in rows.chunks():
@@ -82,7 +83,7 @@ def pooled(rows: FeatureRows) -> Tensor:
 
 
 def _summed(chunk: FeatureChunk, order: Index, bounds: Index, orders: int) -> Tensor:
-    """The power sums of each run of the cells `order`. Scaled cells are never built: their sizes weight the sums."""
+    """The power sums of each run of the chunk's items, taken in `order`. A scaling weights the sums, to save memory."""
     if chunk.scaling is None:
         return power_sums(Pattern(bounds, order, len(order)), chunk.h, orders)
     groups = Pattern(bounds, chunk.scaling.units[order], len(chunk.h))

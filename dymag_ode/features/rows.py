@@ -1,4 +1,4 @@
-"""From a signal and some fields to the rows of the features, computing no source that another one implies."""
+"""Compute feature rows. For a linear field, one solve from a node serves all of its signal columns."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -25,22 +25,22 @@ ProgressFn = Callable[[int, int], None]  # called with the work done and the tot
 
 
 class Scaling(NamedTuple):
-    """Each cell is the moments of one unit source, times a factor for each moment."""
+    """Says that each item of a chunk is the moments of one unit source, times a factor for each moment."""
 
-    units: Index  # [cells]
-    factors: Tensor  # [cells, M], float64
+    units: Index  # [items]
+    factors: Tensor  # [items, M], float64
 
 
 class FeatureChunk(NamedTuple):
-    """Some of the features, at `rows` and at `columns` along R."""
+    """Some of the features. Item i belongs to the row `rows[i]`, and to the column `columns[i]` along R."""
 
     rows: Index
     columns: Index | int
-    h: Tensor  # [cells, T, hops, M]; with a scaling, [unit sources, T, hops, M]
+    h: Tensor  # [items, T, hops, M]; with a scaling, [unit sources, T, hops, M]
     scaling: Scaling | None = None
 
     def moments(self) -> Tensor:
-        """`[cells, T, hops, M]`"""
+        """`[items, T, hops, M]`, with any scaling applied."""
         if self.scaling is None:
             return self.h
         units = torch.from_numpy(self.scaling.units).to(self.h.device)
@@ -49,7 +49,7 @@ class FeatureChunk(NamedTuple):
 
 @dataclass
 class FeatureRows:
-    """The features of the sources at `source_nodes`. Whatever `chunks` never yields is zero."""
+    """The features of the sources at `source_nodes` `[rows, 1 or 2]`. Whatever `chunks` never yields is zero."""
 
     graph: Graph
     fields: list[ODEFunc]
@@ -75,7 +75,7 @@ class FeatureRows:
         self.shape = len(self.fields) * self.channels, options.num_times, options.num_hops, options.moments
 
     def chunks(self) -> Iterator[tuple[slice | None, FeatureChunk]]:
-        """Each with the part of the K axis that it fills. None is all."""
+        """Each chunk, with the part of the K axis that it fills. None is all of it."""
         hops = self.options.hops
         for place, field in enumerate(self.fields if len(self.source_nodes) else ()):
             parts = [(slice(hops) if self.options.context else None, self._responses(place))]
@@ -126,6 +126,7 @@ class FeatureRows:
                 yield FeatureChunk(rows, columns, some, Scaling(units, size[:, None] ** powers))
 
     def _separate(self, place: int, signal: Tensor) -> Iterator[FeatureChunk]:
+        """Solve from each row and signal column separately, as a non-linear field, an edge or a velocity needs."""
         live = self._live()
         if not (live.all() or self._rests(self.fields[place])):
             live[:] = True

@@ -1,4 +1,7 @@
-"""The entries of a block that lie within K hops of their source, and the moments of those entries."""
+"""Find the entries of a block that lie within K hops of their source, and sum their powers into moments.
+
+Shell k of a source is the nodes at exactly k hops from it. The first shell also holds the source itself.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""Where the dynamics start: at nodes, or at both ends of edges."""
+"""Say where the dynamics start: at nodes, or at both nodes of edges."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +18,7 @@ from dymag_ode.integrate.direct import InitialCondition
 
 @dataclass(frozen=True)
 class Sources:
-    """Source s is the sum over e of a Dirac at the node `nodes[s, e]`, scaled by `amplitude[s, e]`. None is one."""
+    """Source s starts with the value `amplitude[s, e]` at each node `nodes[s, e]`, and zero elsewhere. None is one."""
 
     nodes: Index  # [sources, 1 or 2]
     amplitude: Tensor | None = None
@@ -28,6 +28,8 @@ class Sources:
         return len(self.nodes)
 
     def __getitem__(self, members: Index) -> "Sources":
+        if self.amplitude is None and self.velocity is None:
+            return Sources(self.nodes.take(members, 0))
         picked = (None if part is None else part[torch.from_numpy(members)] for part in (self.amplitude, self.velocity))
         return Sources(self.nodes[members], *picked)
 
@@ -78,7 +80,7 @@ def _picked(rows: Any, count: int, name: str) -> Index:
 
 
 def picked_nodes(graph: Graph, nodes: Any = None) -> Index:
-    """`[nodes, 1]`"""
+    """The nodes that a list of indices or a mask picks, `[nodes, 1]`. None picks all."""
     return (np.arange(graph.num_nodes) if nodes is None else _picked(nodes, graph.num_nodes, "nodes"))[:, None]
 
 

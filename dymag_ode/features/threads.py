@@ -1,4 +1,4 @@
-"""Independent blocks on several cores. A block fits one core's cache, so this beats splitting each operation."""
+"""Solve independent blocks on several cores. A block fits one core's cache, so this beats splitting each operation."""
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator

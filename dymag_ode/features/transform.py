@@ -68,7 +68,7 @@ class AddDymagFeatures(BaseTransform):
         return data
 
     def __repr__(self) -> str:
-        """Everything that the result depends on, since PyG judges by it whether processed data are stale."""
+        """Everything that the result depends on, since PyG tells from it whether processed data are stale."""
         settings = [f"{name}={value!r}" for name, value in self.options if name != "orders"]
         if tensors := tensors_in([self.fields, dict(self.options)]):  # their own repr leaves entries out
             digest = sha256(b"".join(tensor.numpy(force=True).tobytes() for tensor in tensors))

@@ -1,4 +1,4 @@
-"""The random-walk encoding of a large graph, a block of nodes at a time, on the part of the graph that they reach."""
+"""Compute the random-walk encoding of a large graph, a block of nodes at a time, on the part that they reach."""
 
 import numpy as np
 import torch

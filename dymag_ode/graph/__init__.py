@@ -1,1 +1,1 @@
-"""One validated graph type, its Laplacians and its hop shells."""
+"""One validated graph type, its Laplacians and its sparse products."""

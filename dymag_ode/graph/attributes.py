@@ -1,4 +1,4 @@
-"""The input's node and edge attributes, gathered only when a field or a signal asks for one."""
+"""Look up the input's node and edge attributes, each only when a field or a signal asks for it."""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,4 +1,7 @@
-"""Sources in blocks: neighbours side by side, and one column carrying a source of every component."""
+"""Group sources into blocks that are evolved together. A source is where the dynamics start: a node or an edge.
+
+Each source needs a column of the state. Sources in different components cannot reach each other, so they share one.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

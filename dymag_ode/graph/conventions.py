@@ -1,4 +1,4 @@
-"""From arcs as users give them to one sorted, validated pattern with its weights."""
+"""Apply the graph rules of `docs/graphs.md`: merge, drop and mirror the given arcs, and validate their weights."""
 
 from collections.abc import Callable
 from typing import NamedTuple

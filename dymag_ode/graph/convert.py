@@ -1,4 +1,4 @@
-"""Any input, one graph or many, as one validated `Graph`."""
+"""Convert any input, one graph or many, to one validated `Graph`."""
 
 from functools import partial
 from itertools import accumulate

@@ -1,4 +1,4 @@
-"""Keep every derivative right or refused. The kernels work outside torch, which then cannot see what they do."""
+"""Refuse the derivatives that would be wrong. The kernels work outside torch, which cannot see what they do."""
 
 from collections.abc import Callable
 from functools import wraps

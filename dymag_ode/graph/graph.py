@@ -1,7 +1,7 @@
-"""The one validated graph type, which is also what a field's `rhs` receives."""
+"""The public `Graph`, with the operations that a field's `rhs` may call on it."""
 
 import warnings
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
@@ -12,15 +12,13 @@ from torch import Tensor
 from dymag_ode.errors import FieldError, InputError
 from dymag_ode.graph import laplacian as laplacians
 from dymag_ode.graph.attributes import Attributes
-from dymag_ode.graph.conventions import undirected
-from dymag_ode.graph.options import Laplacian, Symmetrize
-from dymag_ode.graph.order import ArcOrder
-from dymag_ode.graph.pattern import Index, Pattern, ranges
+from dymag_ode.graph.pattern import Pattern
 from dymag_ode.graph.product import Operator, product
+from dymag_ode.graph.structure import GraphStructure
 
 
 @dataclass(eq=False, repr=False)
-class Graph:
+class Graph(GraphStructure):
     """The graph that a field's `rhs` receives: one graph, or the disjoint union of many. The library builds it.
 
     An arc is an edge in one direction, so an undirected edge is two arcs, and a self-loop is one. The arcs that were
@@ -37,40 +35,6 @@ class Graph:
         >>> dm.solve(nx.path_graph(2), Consensus(), [1.0, 0.0]).u[-1, :, 0].round(decimals=2)
         tensor([0.5000, 0.5000])
     """
-
-    pattern: Pattern  # the arcs, sorted by destination
-    weights: Tensor | None  # in the pattern's order, float64 on the host; None is all ones
-    order: ArcOrder
-    ptr: Index  # graph g holds the nodes ptr[g]:ptr[g + 1]
-    node: Attributes
-    arc_attributes: Attributes  # in the pattern's order
-    kind: Laplacian
-    directed: bool
-    device: torch.device
-    dtype: torch.dtype = torch.float64
-    symmetrize: Symmetrize | None = None
-    has_loops: bool = False
-    negative: str = ""  # names a negative weight, if there is one
-    undeclared: str = ""  # names an arc that was mirrored, though a solve's caller may have meant it one way
-    is_seen_by_plug_in: bool = False  # a user's field may hold a tensor in the order of the given arcs
-    graph_ids: Index | None = None  # in a part of a batch, each graph's place in the whole
-    prepared: dict[str, Tensor] = field(default_factory=dict)
-    cleaning: dict[str, int] = field(default_factory=dict)
-
-    def __repr__(self) -> str:
-        return f"Graph(graphs={self.num_graphs}, nodes={self.num_nodes}, arcs={self.num_arcs})"
-
-    @property
-    def num_nodes(self) -> int:
-        return self.pattern.num_rows
-
-    @property
-    def num_arcs(self) -> int:
-        return len(self.pattern.src)
-
-    @property
-    def num_graphs(self) -> int:
-        return len(self.ptr) - 1
 
     @property
     def src(self) -> Tensor:
@@ -92,7 +56,7 @@ class Graph:
     @cached_property
     @torch.enable_grad()
     def weight(self) -> Tensor:
-        """`[arcs, 1]`"""
+        """Each arc's weight, `[arcs, 1]`."""
         entries = torch.from_numpy(self.order.entries).to(self.device)
         return self._sorted_weight.index_select(0, entries)[:, None]
 
@@ -151,7 +115,7 @@ class Graph:
 
     @property
     def was_pooled(self) -> bool:
-        """Whether a field has called `pool` on this view."""
+        """Whether a field has called `pool` on this object."""
         return "_members" in vars(self)
 
     @staticmethod
@@ -204,112 +168,10 @@ class Graph:
         """Graphs by nodes."""
         return Pattern(self.ptr, np.arange(self.num_nodes), self.num_nodes)
 
-    def _without_loops(self) -> tuple[Pattern, Tensor | None]:
-        if not self.has_loops:
-            return self.pattern, self.weights
-        src, dst = self.pattern.src, self.pattern.dst
-        pattern = Pattern.from_sorted(dst[src != dst], src[src != dst], self.num_nodes)
-        return pattern, None if self.weights is None else self.weights[torch.from_numpy(src != dst)]
-
-    @cached_property
-    def _simple(self) -> tuple[Pattern, Tensor | None]:
-        """The graph without self-loops or directions."""
-        if not (self.directed or self.has_loops):
-            return self.pattern, self.weights
-        with torch.enable_grad():
-            return undirected(*self._without_loops(), self.symmetrize) if self.directed else self._without_loops()
-
-    @property
-    def has_known_spectrum(self) -> bool:
-        """Whether the Laplacian's eigenvalues are real and not negative, as a Chebyshev series needs."""
-        return self.kind == "sym" or not (self.directed or self.negative)
-
-    @cached_property
-    def operator(self) -> Operator:
-        """L in float64 on the host."""
-        if self.negative and self.kind != "combinatorial":
-            raise InputError(
-                f"{self.negative} The {self.kind} Laplacian takes no negative weight. Pass laplacian='combinatorial', "
-                "or use a field on graph.adjacency, such as Sprott; weight=None ignores weights."
-            )
-        with torch.enable_grad():
-            arcs = self._without_loops() if self.directed and self.kind != "sym" else self._simple
-            return laplacians.laplacian(*arcs, self.kind)
-
     @cached_property
     @torch.enable_grad()
     def _placed_operator(self) -> Operator:
         return self.operator.to(self.device, self.dtype)
-
-    @cached_property
-    def membership(self) -> Index:
-        """Each node's graph, counted within this `Graph`."""
-        return np.repeat(np.arange(self.num_graphs), np.diff(self.ptr))
-
-    @property
-    def input_numbers(self) -> Index:
-        """Each graph's place in the input that it came from."""
-        return np.arange(self.num_graphs) if self.graph_ids is None else self.graph_ids
-
-    @cached_property
-    def hops(self) -> Pattern:
-        """The symmetric pattern that hops follow: no directions, no self-loops, and no arcs of zero weight."""
-        if self.weights is None or (live := self.weights.detach().numpy() != 0).all():
-            return self._simple[0]
-        matrix = self.pattern.to_scipy(live & (self.pattern.src != self.pattern.dst))
-        matrix = matrix + matrix.T  # SciPy's sum stores no zeros
-        return Pattern(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64))
-
-    @property
-    def needs_gradient(self) -> bool:
-        return self.weights is not None and self.weights.requires_grad
-
-    @cached_property
-    def is_weighted_throughout(self) -> bool:
-        """Whether each graph that has arcs has a weight other than one, so that none could have come without them."""
-        if self.weights is None or not self.num_arcs:
-            return False
-        owners = self.membership[self.pattern.dst]
-        return bool(np.array_equal(np.unique(owners), np.unique(owners[self.weights.detach().numpy() != 1])))
-
-    def with_laplacian(self, kind: Laplacian) -> "Graph":
-        return self if kind == self.kind else replace(self, kind=kind)
-
-    def to(self, device: torch.device, dtype: torch.dtype) -> "Graph":
-        """The view that a field sees in a solve on this device and in this precision."""
-        node, arcs = self.node.to(device, dtype), self.arc_attributes.to(device, dtype)
-        return replace(self, node=node, arc_attributes=arcs, device=device, dtype=dtype, prepared={})
-
-    def representative(self) -> "Graph":
-        """The graph of the union that has the most arcs and nodes."""
-        return self.select((np.diff(self.pattern.indptr[self.ptr]) + np.diff(self.ptr)).argmax(keepdims=True))
-
-    def nodes_of(self, graphs: Index) -> Index:
-        return ranges(self.ptr[graphs], self.ptr[graphs + 1] - self.ptr[graphs])
-
-    def rebuilt(self, pattern: Pattern, ptr: Index, nodes: Index, arcs: Index, ids: Index | None = None) -> "Graph":
-        """Another graph, whose nodes and arcs take their attributes from these `nodes` and entries `arcs`."""
-        return replace(
-            self,
-            pattern=pattern,
-            weights=None if self.weights is None else self.weights[torch.from_numpy(arcs)],
-            order=self.order.select(pattern, arcs),
-            ptr=ptr,
-            node=self.node.select(nodes),
-            arc_attributes=self.arc_attributes.select(arcs),
-            graph_ids=ids,
-        )
-
-    def select(self, graphs: Index) -> "Graph":
-        """Some whole graphs of the union, which must be sorted."""
-        if len(graphs) == self.num_graphs:
-            return self
-        nodes = self.nodes_of(graphs)
-        counts = self.pattern.counts[nodes]
-        arcs, shift = ranges(self.pattern.indptr[nodes], counts), np.repeat(nodes - np.arange(len(nodes)), counts)
-        pattern = Pattern(np.append(0, counts.cumsum()), self.pattern.src[arcs] - shift)
-        ptr = np.append(0, np.cumsum(self.ptr[graphs + 1] - self.ptr[graphs]))
-        return self.rebuilt(pattern, ptr, nodes, arcs, graphs if self.graph_ids is None else self.graph_ids[graphs])
 
 
 def largest_by_group(values: Tensor, group: Tensor, count: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""Each input form as a list of arcs, before any convention is applied."""
+"""Read each input form, such as a PyG `Data` or a sparse matrix, as a list of arcs, before any graph rule applies."""
 
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -161,6 +161,8 @@ def headings(attributes: Mapping[str, Any], of: str) -> list[str]:
 
 def present_headings(attributes: Mapping[str, Any], of: str) -> list[str]:
     """Those that still fit: the attribute may have changed its width since."""
+    if f"{of}_columns" not in attributes:
+        return []
     texts = headings(attributes, of)
     return [text for text in texts if getattr(attributes.get(of), "shape", ())[1:] == (text.count("\t") + 1,)]
 

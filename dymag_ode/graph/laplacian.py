@@ -1,4 +1,4 @@
-"""The three Laplacians. A node that no arc enters has a zero row in each, so its heat stays."""
+"""Build the three Laplacians. A node that no arc enters has a zero row in each, so its heat stays."""
 
 import math
 from typing import Any

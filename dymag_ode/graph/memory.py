@@ -1,4 +1,4 @@
-"""Refusing a request that cannot fit, before anything is allocated."""
+"""Refuse a request that cannot fit in memory, before anything is allocated."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""How an input is read as a graph."""
+"""The settings that say how an input is read as a graph."""
 
 from typing import Literal
 

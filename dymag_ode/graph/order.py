@@ -1,4 +1,4 @@
-"""The order in which a field sees the arcs: the caller's own, and then those that were added by mirroring."""
+"""Show a field the arcs in the caller's own order, followed by those that were added by mirroring."""
 
 from collections.abc import Callable
 from functools import cached_property, partial

@@ -1,4 +1,4 @@
-"""Where a sparse matrix has entries."""
+"""The sparsity pattern of a matrix, which says where it has entries and not what they are."""
 
 from functools import cached_property
 
@@ -17,7 +17,10 @@ def ranges(starts: Index, counts: Index) -> Index:
 
 
 class Pattern:
-    """Compressed rows: row i has entries in the columns `src[indptr[i]:indptr[i + 1]]`. For a graph, row = `dst`."""
+    """A sparsity pattern in compressed rows (CSR): row i has entries in the columns `src[indptr[i]:indptr[i + 1]]`.
+
+    For a graph, an entry is an arc from the node `src` to the node `dst`, which is its row.
+    """
 
     def __init__(self, indptr: Index, src: Index, num_columns: int | None = None) -> None:
         self.indptr, self.src = indptr, src

@@ -1,7 +1,7 @@
-"""The sparse product, summed in float64 and rounded once.
+"""Multiply a sparse matrix by a dense tensor, with gradients. Sums are taken in float64 and rounded once.
 
-Equivalent nodes are exactly equal until the order of a sum splits them, and chaos widens that split. For a float32
-state the wider sum prevents that, and for a float64 one `exact=True` does.
+Nodes that a symmetry maps to each other have exactly equal values, until sums in different orders round them apart,
+and chaos widens that gap. For a float32 state the wider sum prevents that, and for a float64 one `exact=True` does.
 """
 
 import warnings

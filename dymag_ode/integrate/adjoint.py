@@ -1,4 +1,4 @@
-"""The adjoint, a′ = −a·∂f/∂y, along a forward solve that is replayed from checkpoints.
+"""Compute gradients by the adjoint method, a′ = −a·∂f/∂y, along a forward solve that is replayed from checkpoints.
 
 The usual adjoint recovers the state by integrating it backwards, which for diffusion is unstable and silently wrong.
 Here the state is only ever integrated forwards, and each replay must arrive at the state that was stored.

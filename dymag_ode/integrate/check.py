@@ -1,4 +1,4 @@
-"""The cross-check: how far a solve is from its reference, and tightening it until it is near enough."""
+"""The cross-check: compare a solve with a reference solution, and tighten its tolerances until the two agree."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -19,7 +19,7 @@ from dymag_ode.integrate.step_control import StepControl
 
 Result = TypeVar("Result")
 FeatureErrorFn = Callable[[list[Tensor], list[Tensor]], float]
-"""From a sample's snapshots and their reference, the error of what is derived from them. `CHECK` is allowed."""
+"""From a sample's snapshots and their reference, the largest error of their features. Up to `CHECK` is allowed."""
 
 # A solve passes at once only with an error this many times below the limit, as unchecked sources may be worse.
 MARGIN = 10
@@ -43,7 +43,10 @@ def collecting_failures() -> Iterator[dict[int, str]]:
 
 @dataclass(frozen=True)
 class Attempt(Generic[Result]):
-    """What one control gave. `error` is None if it was not checked, and `feature_error` asks a `FeatureErrorFn`."""
+    """The result of solving at one tolerance. `error` is None if it was not checked.
+
+    `feature_error` computes the error of the features that follow from it, which is needed only if it passes otherwise.
+    """
 
     result: Result
     error: float | None
@@ -70,7 +73,7 @@ def errors_by_graph(graph: Graph, start: InitialCondition, got: Tensor, exact: T
 
 @dataclass(frozen=True)
 class CrossCheck:
-    """Decides which solve is good enough."""
+    """Decides whether a solve is accurate enough, and words the error if none is. `limit` is the `check` keyword."""
 
     limit: float
     times: Sequence[float]
@@ -79,7 +82,7 @@ class CrossCheck:
     names_graphs: bool  # the input is several graphs
 
     def tightened(self, control: StepControl, attempt: Callable[[StepControl], Attempt[Result]]) -> Attempt[Result]:
-        """The first attempt that passes."""
+        """Call `attempt` with ever tighter tolerances, and return the first result that passes."""
         *looser, tightest = control.attempts()
         for each in looser:
             found = attempt(each)

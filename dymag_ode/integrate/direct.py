@@ -1,4 +1,4 @@
-"""Integrating a system from a start, with gradients by backpropagation or by the adjoint."""
+"""Integrate a system from its initial condition, with gradients by backpropagation or by the adjoint."""
 
 from typing import NamedTuple
 
@@ -18,7 +18,11 @@ from dymag_ode.integrate.time_loop import CountedDerivative, GradientStepLimiter
 
 
 class InitialCondition(NamedTuple):
-    """`u0` and `v0` are `[nodes, columns]`. `size` is that of the source behind each entry: positive, and broadcast."""
+    """The values `u0` and the velocity `v0` at t = 0, each `[nodes, columns]`.
+
+    `size` is the largest starting value of the source behind each entry. It is positive, broadcasts against `u0`, and
+    scales the tolerances.
+    """
 
     u0: Tensor
     v0: Tensor | None = None

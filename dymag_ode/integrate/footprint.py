@@ -1,4 +1,4 @@
-"""The most memory that a solve holds at once, in bytes. `tests/graph/test_memory.py` holds these to measured peaks.
+"""Estimate the most memory that a solve holds at once, in bytes. `tests/graph/test_memory.py` measures the truth.
 
 Backpropagation through a direct solve also keeps every step, and their number is not known beforehand.
 """

@@ -1,4 +1,4 @@
-"""Keeping a caller's torch modes out of the solves."""
+"""Keep a caller's torch modes, such as autocast, out of the solves."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager

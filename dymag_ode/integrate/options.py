@@ -1,4 +1,4 @@
-"""The keywords that `solve` and the feature functions share."""
+"""The settings that `solve` and the feature functions share."""
 
 from collections.abc import Sequence
 from numbers import Integral, Real

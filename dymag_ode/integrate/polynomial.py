@@ -1,4 +1,4 @@
-"""A linear field's snapshots as Chebyshev series in the Laplacian, and the recurrence that applies them."""
+"""Hold a linear field's snapshots as Chebyshev series in the Laplacian, and apply the series to a signal."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

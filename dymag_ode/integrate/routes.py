@@ -1,4 +1,4 @@
-"""Choosing a route, and the reference that it is checked against before anything is computed from it."""
+"""Choose how a field is solved (its route), and check that choice against a reference before it is used."""
 
 import math
 from collections.abc import Callable, Hashable
@@ -38,7 +38,7 @@ SampleFn = Callable[[], list[tuple[Graph, InitialCondition]]]
 
 @dataclass(eq=False)
 class DirectPlan:
-    """The direct route, with a control that has passed the check."""
+    """How to integrate a field on the graph itself (the direct route): the times, tolerances and precision."""
 
     field: ODEFunc
     times: Tensor
@@ -57,7 +57,7 @@ class DirectPlan:
 
 @dataclass
 class RoutePlanner:
-    """One field on one input. `sample` gives the few sources that are checked."""
+    """Finds a checked way to solve one field on one input. `sample` gives the few sources that the check solves."""
 
     field: ODEFunc
     graph: Graph
@@ -76,7 +76,7 @@ class RoutePlanner:
         self.recorder = StatsRecorder()
 
     def plan(self) -> Polynomial | DirectPlan:
-        """What evolves the sources. Its route, its error and a spectral solve's cost go to the open records."""
+        """The polynomial, or the direct plan, that evolves the sources. Its route and error go to the open records."""
         field, route = self.field, self.options.route
         if route == "chebyshev" and not has_closed_form(field):
             raise SettingError(
@@ -136,7 +136,7 @@ class RoutePlanner:
         return spectral_bound(self.graph.operator, self.graph.kind)
 
     def _key(self, bound: float) -> Hashable:
-        """What a fit depends on, or None where it must not be shared."""
+        """Everything that a fitted polynomial depends on, as its key in the cache; None if it must not be cached."""
         options = self.options
         if self.gradients or isinstance(options.times, Tensor) or self.graph.needs_gradient:
             return None
@@ -199,7 +199,7 @@ class RoutePlanner:
             return self._compared(fit, got, self._tighter(self.reference_plan(control, 1e-8)))
 
     def direct_plans(self) -> list[DirectPlan]:
-        """The direct route under each control that may be tried, the loosest first. None of them is checked yet."""
+        """The direct route at each tolerance that may be tried, the loosest first. None of them is checked yet."""
         return [self._direct_plan(control) for control in self._direct_control().attempts()]
 
     def reference_plan(self, control: StepControl, rtol: float = 1e-7) -> DirectPlan:

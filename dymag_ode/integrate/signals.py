@@ -1,4 +1,4 @@
-"""Values on nodes, as users give them: a start, a signal or a velocity."""
+"""Validate the values that users put on nodes: `u0`, a signal or a velocity."""
 
 from collections.abc import Sequence
 from typing import Any

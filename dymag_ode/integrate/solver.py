@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from dymag_ode.errors import suggest
-from dymag_ode.settings import Settings, plain_signature
+from dymag_ode.settings import Settings, with_signature
 
 ADAPTIVE_METHODS = ("dopri5", "dopri8", "bosh3", "fehlberg2", "adaptive_heun", "scipy_solver")
 FIXED_METHODS = ("euler", "midpoint", "heun2", "heun3", "rk4", "explicit_adams", "implicit_adams", "fixed_adams")
@@ -21,6 +21,7 @@ Method = Annotated[str, AfterValidator(_known)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
+@with_signature
 class Solver(Settings):
     """Which method integrates a field, and how accurately.
 
@@ -50,7 +51,7 @@ class Solver(Settings):
         torch.Size([10, 3, 1])
     """
 
-    method: Method = Field(default="dopri5", kw_only=False, description="The name of one of torchdiffeq's methods.")
+    method: Method = Field(default="dopri5", description="The name of one of torchdiffeq's methods.")
     rtol: Positive | None = Field(default=None, description="Relative tolerance of an adaptive method.")
     atol: Positive | None = Field(default=None, description="Absolute tolerance, for a source of size one or more.")
     step_size: Positive | None = Field(
@@ -70,5 +71,4 @@ class Solver(Settings):
         return self
 
 
-Solver.__signature__ = plain_signature(Solver)
 DEFAULT_SOLVER = Solver()

@@ -1,4 +1,4 @@
-"""A linear field's polynomial: from a solve on the Laplacian's spectrum, or from the field's closed form."""
+"""Fit a Chebyshev series to a linear field's response, from a solve on the eigenvalues or from its closed form."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""A solver with its tolerances filled in."""
+"""Fill in the tolerances that a user's `Solver` leaves open, and derive those of the check and of the adjoint."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -18,7 +18,7 @@ _OPTIMISTIC = {"fehlberg2": 1e-2}
 
 @dataclass(frozen=True)
 class StepControl:
-    """`solver` is what the user asked for, and `rtol` and `atol` are what this solve uses."""
+    """What decides the steps of one solve: the user's `solver`, and the `rtol` and `atol` that are really used."""
 
     solver: Solver
     rtol: float
@@ -44,7 +44,7 @@ class StepControl:
         return self.solver.method in FIXED_METHODS
 
     def attempts(self) -> list[Self]:
-        """This control, then the tighter ones to try if the library picked its tolerances."""
+        """These tolerances, then the tighter ones to try if it was the library that picked them."""
         picked = self.solver.rtol is None and self.solver.atol is None and not self.is_fixed
         rounds = range(1 + TIGHTENINGS * picked)
         return [replace(self, rtol=self.rtol / 10**each, atol=self.atol / 10**each) for each in rounds]
@@ -59,13 +59,13 @@ class StepControl:
         return StepControl(solver, rtol, max(min(rtol, self.atol) / 100, 1e-16))
 
     def backward(self) -> "StepControl":
-        """The control of the adjoint's backward pass."""
+        """The step control of the adjoint's backward pass."""
         solver = self.solver
         method = solver.adjoint_method or solver.method
         # The adjoint jumps at each snapshot, which a multistep method cannot follow. rk4 is what starts those.
         method = "rk4" if method.endswith("adams") else method
         changed = solver.model_copy(update={"method": method})
-        # A gradient is promised to 1e-3, so it does not need the last digits that the library may pick for a state.
+        # A gradient may be off by 1e-3, so it does not need the last digits that the library may pick for a state.
         slack = 10 if solver.rtol is None and self.rtol < FLOAT32_RTOL else 1
         return StepControl(changed, solver.adjoint_rtol or slack * self.rtol, solver.adjoint_atol or slack * self.atol)
 

@@ -1,6 +1,7 @@
-"""torchdiffeq's methods, one step at a time, with its tableaux and its step control.
+"""Take the steps of a solve, one at a time, with torchdiffeq's tableaux and step control.
 
-`odeint` cannot pause or replay a solve, as the adjoint must, and it counts steps only between two snapshots.
+The package never calls `odeint`, which cannot pause or replay a solve, as the adjoint must, and which counts steps only
+between two snapshots.
 """
 
 import copy
@@ -94,9 +95,9 @@ class Stepper:
 
 
 class AdaptiveStepper(Stepper):
-    """An embedded Runge–Kutta pair under a max norm. An average would hide the few entries that a Dirac moves.
+    """An embedded Runge–Kutta pair that bounds the largest error of any entry. `size` scales atol, entry by entry.
 
-    `size` scales atol, entry by entry.
+    A solve that starts from one node moves few entries, so an average over all of them would hide its error.
     """
 
     def __init__(self, func: Derivative, t: float, y: Tensor, control: StepControl, size: Tensor | float = 1.0) -> None:

@@ -1,4 +1,4 @@
-"""From a stepper to the states at the snapshot times."""
+"""Run a stepper until the last snapshot time, and collect the states at the snapshot times."""
 
 import math
 from collections.abc import Callable
@@ -17,6 +17,8 @@ _LSODA_ENTRIES = 1000
 
 
 class CountedDerivative:
+    """A derivative that counts how often it is evaluated."""
+
     def __init__(self, func: Derivative) -> None:
         self.func, self.calls = func, 0
 
@@ -26,10 +28,11 @@ class CountedDerivative:
 
 
 class GradientStepLimiter:
-    """A disturbed perturbed of a solve, whose steps bound that solve's own while it is backpropagated.
+    """Keeps the steps of a solve short enough for its gradients, while it is backpropagated.
 
     Step control sees only the state. One that is at rest, or smooth, or symmetric allows steps on which its
-    derivatives are inaccurate or unstable. The perturbed moves in every direction, so it does not.
+    derivatives are inaccurate or unstable. So a randomly perturbed copy, which moves in every direction, is solved
+    alongside, and no step may be longer than the copy's.
     """
 
     def __init__(self, func: Derivative, y0: Tensor, control: StepControl, size: Tensor | float, end: float) -> None:
@@ -50,7 +53,7 @@ class GradientStepLimiter:
                 self.perturbed = None
                 break
             self.longest = max(step.end - step.start, self.longest if step.end == self.end else 0)
-            # Disturbances decay, and the perturbed must not forget the directions in which they decay fastest.
+            # Disturbances decay, and the copy must not forget the directions in which they decay fastest.
             perturbed.y = self._moved(perturbed.y, 0.1 * (perturbed.atol + perturbed.control.rtol * perturbed.y.abs()))
         return self.longest
 

@@ -1,1 +1,1 @@
-"""All Numba code, and the switch to the plain torch code that other devices run."""
+"""All Numba code, and the switch between it and the plain torch code that other devices run."""

@@ -1,8 +1,8 @@
-"""The Numba kernels of a linear field's features: `BLOCK` sources at a time, on the part of the graph they reach.
+"""The kernels that compute a linear field's features by a Chebyshev recurrence, for `BLOCK` sources at a time.
 
-The Chebyshev term of order k is zero beyond k hops. Of a series of degree d, it matters only within K + d − k hops,
-since nothing farther has time to come back within K. Rows are numbered in breadth-first order from the block, so
-both bounds are a prefix of the rows.
+They visit only the part of the graph that matters. The term of order k is zero beyond k hops. Of a series of degree d,
+it matters only within K + d − k hops, since nothing farther has time to come back within K. Rows are numbered in
+breadth-first order from the sources, so both bounds are a prefix of the rows.
 """
 
 from typing import NamedTuple
@@ -16,7 +16,7 @@ Array = np.ndarray
 
 
 class ChebyshevSeries(NamedTuple):
-    """L in float64, and the series to apply. Times lie along the lanes of a vector, a tile of them at once."""
+    """The Laplacian in float64, and the series to apply. A tile is `LANES` times, which share one vector."""
 
     indptr: Array
     src: Array

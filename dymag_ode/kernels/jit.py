@@ -1,4 +1,4 @@
-"""Compiling kernels with Numba. Its cache on disk only saves time, so no fault of the cache stops a computation."""
+"""Compile kernels with Numba. Its cache on disk only saves time, so no fault of the cache stops a computation."""
 
 import pickle
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Weighted sums of Runge–Kutta stages, and the size of a step's error.
+"""Compute weighted sums of Runge–Kutta stages, and the size of a step's error, by a kernel or in plain torch.
 
 torchdiffeq keeps the stages on the last axis of one tensor, and spends most of a large solve combining them. Here
 each stage is its own tensor, and a sum reads each of them once.
