@@ -27,4 +27,4 @@ server initdb -D data -U dymag -A scram-sha-256 --pwfile password -E UTF8 --no-l
 server pg_ctl start -D data -w -l log -o "-h 127.0.0.1 -p $port -k $home"
 
 DYMAG_TEST_POSTGRES="postgresql://dymag:$password@127.0.0.1:$port/postgres" \
-    "$python" -m pytest "tests/training/test_study.py::test_two_workers_share_one_study[postgres]"
+    "$python" -m pytest "tests/tuning/test_study.py::test_two_workers_share_one_study[postgres]"

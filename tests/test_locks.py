@@ -75,7 +75,7 @@ def test_a_study_deletes_and_replaces_no_open_file(windows):
     config = tiny_study()
     dm.tune(config, trials=1, out="study")
     shared = list(Path("study").rglob("*.safetensors"))
-    for file in shared:  # so that it is mapped, found wrong, and replaced
+    for file in shared:  # so that it is read, found wrong, and replaced
         file.write_bytes(file.read_bytes()[:-4] + b"oops")
     dm.tune(config, trials=2, out="study")
     assert shared and not any(file.read_bytes().endswith(b"oops") for file in shared)

@@ -1,7 +1,6 @@
-"""Finished blocks on disk, so that an interrupted job resumes and the whole never sits in memory."""
+"""Keep finished blocks of features on disk, so that an interrupted job resumes and never holds them all in memory."""
 
 import json
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,14 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dymag_ode.files import atomic_path, clear_folder, locked_folder
+from dymag_ode.cache import is_cached, write_cached
+from dymag_ode.files import clear_folder, locked_folder
 from dymag_ode.io.output.writers import Records
-
-_CHECK = 4  # bytes of a checksum
-
-
-def _checksum(content: memoryview) -> bytes:
-    return zlib.crc32(content).to_bytes(_CHECK, "little")
 
 
 class Part(NamedTuple):
@@ -29,10 +23,7 @@ class Part(NamedTuple):
 
 
 class Parts:
-    """The parts of one job. Another job's parts, in the same folder, have another fingerprint and are never read.
-
-    A part is an Arrow file and then its checksum.
-    """
+    """The parts of one job. Another job's parts, in the same folder, have another fingerprint and are never read."""
 
     def __init__(self, folder: Path, fingerprint: str) -> None:
         self.folder, self.fingerprint = folder, fingerprint
@@ -42,8 +33,7 @@ class Parts:
 
     def __contains__(self, block: str) -> bool:
         """Whether the block is there, and whole."""
-        content = memoryview(self._path(block).read_bytes() if self._path(block).is_file() else b"")
-        return len(content) > _CHECK and content[-_CHECK:] == _checksum(content[:-_CHECK])
+        return is_cached(self._path(block))
 
     def files(self) -> list[Path]:
         return list(self.folder.glob(self._path("*").name))
@@ -53,17 +43,17 @@ class Parts:
         flat = pa.FixedSizeListArray.from_arrays(features.ravel(), features.shape[1])
         table = keys.append_column("place", pa.array(part.places)).append_column("features", flat)
         table = table.replace_schema_metadata({"facts": json.dumps(part.facts)})
-        stream = pa.BufferOutputStream()
-        with pa.ipc.new_file(stream, table.schema) as writer:
-            writer.write_table(table)
-        content = memoryview(stream.getvalue())
-        with atomic_path(self._path(block)) as draft, draft.open("wb") as file:
-            file.writelines([content, _checksum(content)])
+
+        def write(draft: Path) -> None:
+            with draft.open("wb") as file, pa.ipc.new_file(file, table.schema) as writer:
+                writer.write_table(table)
+
+        write_cached(self._path(block), write)
 
     def _table(self, block: str) -> pa.Table:
-        """Mapped, so only what is touched is read, and it is let go with the table."""
+        """The file is memory-mapped, so only the rows that are used are read. It is closed when the table is freed."""
         with pa.memory_map(str(self._path(block))) as file:
-            return pa.ipc.open_file(file, footer_offset=file.size() - _CHECK).read_all()
+            return pa.ipc.open_file(file).read_all()
 
     def facts(self, block: str) -> dict[str, Any]:
         return json.loads(self._table(block).schema.metadata[b"facts"])

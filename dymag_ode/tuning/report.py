@@ -128,7 +128,7 @@ def _page(study: optuna.Study, search: Search, table: pd.DataFrame) -> str:
         _section("Score against T", _over_time(done, labels, best)),
         _section("Cost against error", _with_front(done, cost, "error", labels, best)),
     ]
-    if search.space.ceiling():
+    if search.space.largest_sizes():
         body.append("<p>Smaller features were sliced from the largest, so trials show the cost of that one solve.</p>")
     if "score" in objectives and cost in objectives:
         higher = METRICS[best["metric"]].maximise

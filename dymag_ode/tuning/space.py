@@ -218,7 +218,7 @@ class Space:
         reals = [key for key, each in self.dimensions.items() if isinstance(each, Range) and key not in self._whole]
         return not any(key.startswith(("features.", "data.")) for key in reals)
 
-    def ceiling(self) -> dict[str, int]:
+    def largest_sizes(self) -> dict[str, int]:
         """The largest T, K, M and S that are searched, unless a slice would misstate a cost or serve no other trial."""
         if self.objectives != ["score"] or self.searches_solver or not self.repeats_features:
             return {}

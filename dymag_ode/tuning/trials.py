@@ -58,7 +58,7 @@ def pruner() -> optuna.pruners.BasePruner:
 
 def prepare(space: Space, loader: Loader) -> tuple[Config, Dataset]:
     """Load the data, and meet the mistakes that only data reveals, by a short solve for each kind of trial."""
-    loader.sharing.ceiling = space.ceiling()
+    loader.sharing.largest_sizes = space.largest_sizes()
     first, dataset, _ = loader.load(space.probes[0])
     seen = set()
     for probe in space.probes:

@@ -158,7 +158,7 @@ def test_the_cache_keeps_settings_apart():
 )
 def test_a_damaged_entry_is_computed_again(folder, damage):
     first = values("edge_curvature", nx.karate_club_graph())
-    (entry,) = folder.iterdir()
+    (entry,) = folder.glob("*.npy")
     entry.write_bytes(damaged := damage(entry.read_bytes(), first.tobytes()))
     np.testing.assert_array_equal(values("edge_curvature", nx.karate_club_graph()), first)
     assert entry.read_bytes() != damaged

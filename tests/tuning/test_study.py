@@ -89,7 +89,7 @@ def test_a_study_over_t_solves_once_and_its_best_config_runs(tmp_path, solves):
 def test_a_slice_equals_the_features_of_that_size():
     config = Config(features={"dynamics": "wave", "times": 3, "hops": 2, "moments": 3, "orders": 2})
     sliced, plain = Loader(graphs=rings_and_stars(6)), Loader(graphs=rings_and_stars(6))
-    sliced.sharing.ceiling = {"times": 7, "hops": 4, "moments": 4, "orders": 3}
+    sliced.sharing.largest_sizes = {"times": 7, "hops": 4, "moments": 4, "orders": 3}
     features = [each.load(config)[2].features(config.features, dm.Wave(), "graph")[0] for each in (sliced, plain)]
     torch.testing.assert_close(*features, atol=1e-4, rtol=1e-3)
 

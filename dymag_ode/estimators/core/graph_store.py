@@ -1,22 +1,21 @@
-"""The graphs that models read, with their features computed once."""
+"""Hand models their graphs and features, and compute each set of features once for all folds and trials."""
 
 import json
 from collections.abc import Callable, Hashable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from copy import copy
 from dataclasses import asdict, dataclass, field
 from functools import partial
-from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypeVar
-from zlib import crc32
 
 import torch
 from filelock import FileLock
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from dymag_ode.cache import cache_key, read_or_compute
 from dymag_ode.errors import DymagError, LimitError, SolverError
 from dymag_ode.estimators.core.cost import Cost, measured
 from dymag_ode.features.api import level_features
@@ -24,7 +23,6 @@ from dymag_ode.features.config import FeatureConfig
 from dymag_ode.features.encodings import encoding
 from dymag_ode.features.options import Level
 from dymag_ode.features.sources import edge_ends
-from dymag_ode.files import atomic_path
 from dymag_ode.graph.convert import as_graph
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.options import GraphOptions
@@ -37,14 +35,20 @@ Result = TypeVar("Result")
 
 @dataclass
 class Sharing:
-    """How far the features of one config may serve another's. The axes are those of `[rows, R, T, K, M, S]`."""
+    """How the trials of a study share their features.
 
-    ceiling: dict[str, int] = field(default_factory=dict)  # sizes to compute once, of which smaller ones are slices
-    folder: Path | None = None  # where features are kept for other processes
-    seconds: float = 0.0  # spent on features so far
+    Attributes:
+        largest_sizes: The times, hops, moments and orders to compute once. A trial that asks for fewer gets a slice.
+        folder: Where features are cached for other workers, and for a restart.
+        seconds: The time spent on computing features so far.
+    """
+
+    largest_sizes: dict[str, int] = field(default_factory=dict)
+    folder: Path | None = None
+    seconds: float = 0.0
 
 
-AXES = {"times": 2, "hops": 3, "moments": 4, "orders": 5}
+AXES = {"times": 2, "hops": 3, "moments": 4, "orders": 5}  # in features of shape [rows, R, T, K, M, S]
 
 
 class GraphStore:
@@ -82,24 +86,24 @@ class GraphStore:
 
     def features(self, config: FeatureConfig, dynamics: Any, level: Level) -> tuple[Tensor, Cost]:
         """Compressed features `[rows, R, T, ...]` in float32 on the host. `dynamics` is what `config` names."""
-        sizes = {key: size for key in self.sharing.ceiling if isinstance(size := getattr(config, key), int)}
+        sizes = {key: size for key in self.sharing.largest_sizes if isinstance(size := getattr(config, key), int)}
         if config.context:  # it lies after the last hop
             sizes.pop("hops", None)
-        larger = {key: max(size, self.sharing.ceiling[key]) for key, size in sizes.items()}
+        larger = {key: max(size, self.sharing.largest_sizes[key]) for key, size in sizes.items()}
         # A solve that diverges or does not fit at the largest size may still do at a smaller one.
         with suppress(SolverError, LimitError):
-            features, cost = self._remembered(config.model_copy(update=larger), dynamics, level)
+            features, cost = self._from_memory(config.model_copy(update=larger), dynamics, level)
             for key, size in sizes.items():
                 features = features.narrow(AXES[key], 0, size) if AXES[key] < features.dim() else features
             return features, cost
-        return self._remembered(config, dynamics, level)
+        return self._from_memory(config, dynamics, level)
 
-    def _remembered(self, config: FeatureConfig, dynamics: Any, level: Level) -> tuple[Tensor, Cost]:
+    def _from_memory(self, config: FeatureConfig, dynamics: Any, level: Level) -> tuple[Tensor, Cost]:
         key = level + config.key()
         if key in self._failed:
             raise self._failed[key]
         try:
-            found = self._kept.pop(key, None) or self._stored(key, partial(self._compute, config, dynamics, level))
+            found = self._kept.pop(key, None) or self._from_disk(key, partial(self._compute, config, dynamics, level))
         except (SolverError, LimitError) as error:
             self._failed[key] = copy(error)  # without the traceback, which holds the solve's tensors
             raise
@@ -108,22 +112,15 @@ class GraphStore:
         self._kept[key], self.last_cost = found, found[1]
         return found
 
-    def _stored(self, key: str, compute: Callable[[], tuple[Tensor, Cost]]) -> tuple[Tensor, Cost]:
+    def _from_disk(self, key: str, compute: Callable[[], tuple[Tensor, Cost]]) -> tuple[Tensor, Cost]:
         if self.sharing.folder is None:
             return compute()
-        self.sharing.folder.mkdir(parents=True, exist_ok=True)
-        path = self.sharing.folder / f"{sha256((self.name + key).encode()).hexdigest()[:24]}.safetensors"
-        with FileLock(path.with_suffix(".lock")):
-            # A file that is missing or damaged is computed again, and a full disk costs only the sharing.
-            with suppress(OSError, SafetensorError, LookupError, TypeError, ValueError), safe_open(path, "pt") as file:
-                features, notes = file.get_tensor("features"), file.metadata()
-                if _crc(features, notes["cost"]) == notes["crc"]:
-                    return features, Cost(**json.loads(notes["cost"]))
-            features, cost = compute()
-            notes = {"cost": (text := json.dumps(asdict(cost))), "crc": _crc(features, text)}
-            with suppress(OSError), atomic_path(path) as draft:
-                draft.write_bytes(save({"features": features}, notes))
-        return features, cost
+        path = self.sharing.folder / f"{cache_key(self.name, key)}.safetensors"
+        with ExitStack() as held:
+            with suppress(OSError):  # a full disk costs only the sharing
+                path.parent.mkdir(parents=True, exist_ok=True)
+                held.enter_context(FileLock(path.with_suffix(".lock")))  # one worker computes, and the others wait
+            return read_or_compute(path, compute, _read_features, _write_features)
 
     def _compute(self, config: FeatureConfig, dynamics: Any, level: Level) -> tuple[Tensor, Cost]:
         try:
@@ -134,9 +131,15 @@ class GraphStore:
                     block.copy_(compress(block))
         finally:
             self.sharing.seconds += cost.seconds
-        cost.token = sha256(f"{self.name}{level}{config.key()}".encode()).hexdigest()
+        cost.token = cache_key(self.name, level, config.key())
         return features.to("cpu", torch.float32), cost
 
 
-def _crc(features: Tensor, notes: str) -> str:
-    return str(crc32(features.numpy().data, crc32(f"{features.shape}{notes}".encode())))
+def _read_features(path: Path) -> tuple[Tensor, Cost]:
+    with safe_open(path, "pt") as file:
+        return file.get_tensor("features"), Cost(**json.loads(file.metadata()["cost"]))
+
+
+def _write_features(path: Path, computed: tuple[Tensor, Cost]) -> None:
+    features, cost = computed
+    path.write_bytes(save({"features": features}, {"cost": json.dumps(asdict(cost))}))
