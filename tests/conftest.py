@@ -6,7 +6,9 @@ from hypothesis import HealthCheck, settings
 
 from dymag_ode.dynamics.registry import FIELDS
 from dymag_ode.estimators.core.registry import MODELS
+from dymag_ode.io.registry import FORMATS
 from dymag_ode.kernels import switch
+from dymag_ode.metrics.core.registry import METRICS
 
 settings.register_profile(
     "quick", max_examples=25, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
@@ -44,6 +46,6 @@ def empty_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def own_registries(monkeypatch):
-    """Forget the fields and models that a test registers."""
-    for registry in (FIELDS, MODELS):
+    """Forget the fields, models, metrics and formats that a test registers."""
+    for registry in (FIELDS, MODELS, METRICS, FORMATS):
         monkeypatch.setattr(registry, "items", {name: registry[name] for name in (*registry.built_in, *registry.items)})

@@ -12,7 +12,6 @@ from typer.testing import CliRunner
 
 import dymag_ode as dm
 from dymag_ode.cli import main
-from dymag_ode.dynamics import registry
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -20,23 +19,18 @@ FENCE = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```$', re.MULTILINE | r
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if FENCE.search(page.read_text())], ids=lambda page: page.name)
-def test_the_examples_run(page, tmp_path, monkeypatch):
+def test_the_examples_run(page, tmp_path, monkeypatch, own_registries):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "page", scope := ModuleType("page"))
     shutil.copytree(ROOT / "configs", "configs")
-    before = set(registry.FIELDS.items) | set(registry.FIELDS.built_in)
-    try:
-        for language, title, text in FENCE.findall(page.read_text()):
-            if title:
-                Path(title).write_text(text)
-            elif language == "python":
-                exec(compile(text, page.name, "exec"), vars(scope))
-            elif language == "bash":
-                for line in text.replace("\\\n", "").splitlines():
-                    run_line(shlex.split(line, comments=True))
-    finally:
-        for name in set(registry.FIELDS.items) - before:
-            del registry.FIELDS.items[name]
+    for language, title, text in FENCE.findall(page.read_text()):
+        if title:
+            Path(title).write_text(text)
+        elif language == "python":
+            exec(compile(text, page.name, "exec"), vars(scope))
+        elif language == "bash":
+            for line in text.replace("\\\n", "").splitlines():
+                run_line(shlex.split(line, comments=True))
 
 
 def run_line(words):

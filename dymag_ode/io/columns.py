@@ -51,7 +51,7 @@ def with_columns(graph: Any, wanted: Sequence[str], of: str = "x") -> Any:
     """
     if len(set(headings(getattr(graph, "_store", {}), of))) > 1:
         return [with_columns(one, wanted, of) for one in graph.to_data_list()]
-    if of == "x" and set(wanted) & set(column_names(graph, "withheld")):
+    if of == "x" and any(alike(name, wanted) for name in column_names(graph, "withheld")):
         graph = _with_withheld(graph)
     if (names := column_names(graph, of) or _unnamed_columns(graph, wanted, of)) in ((), tuple(wanted)):
         return graph

@@ -105,7 +105,7 @@ def people(name, teams=("cat", "dog"), header=("age", "income"), **options):
     """A path of 20 nodes, whose team is told by their age."""
     nx.to_pandas_edgelist(nx.path_graph(20)).to_csv("line.csv", index=False)
     table = pd.DataFrame(
-        {"id": range(20), header[0]: [1, 9] * 10, header[1]: 5 - np.arange(20) / 9, "team": teams * 10}
+        {"id": range(20), header[0]: [1, 9, 2, 8] * 5, header[1]: 5 - np.arange(20) / 9, "team": teams * 10}
     )
     table.to_csv(name, index=False)
     return dm.read_graphs("line.csv", nodes=name, target="team", quiet=True, **options)[0]
