@@ -9,6 +9,8 @@ from .dynamics.fields.neural import NeuralField as NeuralField
 from .dynamics.fields.schrodinger import Schrodinger as Schrodinger
 from .dynamics.fields.sprott import Sprott as Sprott
 from .dynamics.fields.wave import Wave as Wave
+from .dynamics.listing import FieldInfo as FieldInfo
+from .dynamics.listing import list_dynamics as list_dynamics
 from .dynamics.registry import register as register
 from .errors import CheckError as CheckError
 from .errors import DymagError as DymagError
@@ -26,7 +28,12 @@ from .estimators.core.settings import ModelSettings as ModelSettings
 from .evaluation.cross_validation import Run as Run
 from .evaluation.explain import Explanation as Explanation
 from .evaluation.explain import explain as explain
+from .evaluation.explanation_plot import plot_explanation as plot_explanation
+from .export.api import featurize as featurize
+from .export.api import predict as predict
+from .export.first_config import init_config as init_config
 from .export.transformer import DymagTransformer as DymagTransformer
+from .export.written import WrittenTable as WrittenTable
 from .features.api import edge_features as edge_features
 from .features.api import graph_features as graph_features
 from .features.api import node_features as node_features
@@ -41,6 +48,7 @@ from .integrate.stats import Stats as Stats
 from .integrate.stats import record as record
 from .io.api import read_graphs as read_graphs
 from .nn.encoder import DymagEncoder as DymagEncoder
+from .plotting.api import plot as plot
 from .running import run as run
 from .tuning.study import tune as tune
 

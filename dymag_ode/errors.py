@@ -92,6 +92,12 @@ def suggest(word: object, choices: Iterable[str]) -> str:
     return f"Choose from: {', '.join(known)}." if known else "There are none to choose from."
 
 
+def require_known(given: Iterable[str], known: Iterable[str]) -> None:
+    """Refuse the first setting that is not among the known ones."""
+    if unknown := sorted(set(given) - (choices := set(known))):
+        raise SettingError(f"Unknown setting {unknown[0]!r}. {suggest(unknown[0], choices)}")
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import a module that only an optional extra installs."""
     try:

@@ -12,7 +12,7 @@ import typer
 from rich.console import Console
 from typer.core import TyperGroup
 
-from dymag_ode.cli.encoding import spell_out_symbols
+from dymag_ode.cli.symbols import spell_out_symbols
 from dymag_ode.errors import DymagError
 
 

@@ -1,25 +1,16 @@
-"""What the commands that read a file of graphs share: their options, and settings from them."""
+"""Declare the options that the commands which read graph files share, and parse them into keywords."""
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from dymag_ode.cli.app import command_scope
-from dymag_ode.errors import DymagError, SettingError, suggest
-
-if TYPE_CHECKING:
-    from dymag_ode.estimators.core.predictor import Predictor
-    from dymag_ode.export.jobs import Job
-    from dymag_ode.features.config import FeatureConfig
-    from dymag_ode.features.options import Level
-    from dymag_ode.io.options import ReadOptions
-    from dymag_ode.io.reader import Reader
+from dymag_ode.errors import DymagError, SettingError, require_known
 
 GraphFile = Annotated[
     Path,
@@ -37,7 +28,7 @@ Weight = Annotated[str | None, typer.Option(metavar="COLUMN", help="The edges' w
 Nodes = Annotated[Path | None, typer.Option(metavar="TABLE", help="A table of nodes, joined by id.")]
 
 
-def given_settings(overrides: Sequence[str] | None, **flags: Any) -> dict[str, Any]:
+def parse_settings(overrides: Sequence[str] | None, **flags: Any) -> dict[str, Any]:
     """`--set` and the flags that stand for a setting, as one mapping. A config's section name may lead a key."""
     from dymag_ode.config.overrides import apply_overrides
 
@@ -55,81 +46,23 @@ def given_settings(overrides: Sequence[str] | None, **flags: Any) -> dict[str, A
     return apply_overrides(given, texts)
 
 
-def require_known(settings: Mapping[str, Any], known: set[str]) -> None:
-    if unknown := sorted(settings.keys() - known):
-        raise SettingError(f"Unknown setting {unknown[0]!r}. {suggest(unknown[0], known)}")
-
-
-def open_for_run(
-    run: Path, file: Path, overrides: Sequence[str] | None, nodes: Path | None
-) -> tuple["Predictor", "Reader"]:
-    """A saved model, and new data read as its own was."""
-    from dymag_ode.estimators.core.predictor import load
-    from dymag_ode.export.predictions import open_like
-    from dymag_ode.graph.options import GraphOptions
-    from dymag_ode.io.options import ReadOptions
-
-    given = given_settings(overrides, nodes=nodes)
-    require_known(given, {*ReadOptions.model_fields, "weight", "symmetrize"})
-    model = load(run)
-    edges = {key: given.pop(key) for key in ("weight", "symmetrize") if key in given}
-    options = GraphOptions(**dict(model.edges) | edges)
-    reader = open_like(file, given, model.reading, options, model.signals if model.reads_x else ())
-    if "columns" in given and model.reads_x and tuple(reader.signals) != model.signals:
-        raise SettingError(f"The model finds its columns by name, as {model.signals!s:.200}. Remove --set columns.")
-    if "weight" not in edges:
-        model.require_weights(reader.built or [], "Set `weight` to their column, or to null if all edges are equal.")
-    reader.require_finite(*model.attributes)
-    return model, reader
-
-
-@dataclass(frozen=True)
-class Request:
-    """A command's settings, sorted by who reads them."""
-
-    reading: "ReadOptions"
-    features: "FeatureConfig"
-
-    def open(self, path: Path, labelled: bool = False) -> "Reader":
-        from dymag_ode.io.reader import Reader
-
-        return Reader(path, self.reading, self.features.reading(), labelled)
-
-    def job(self, level: "Level") -> "Job":
-        from dymag_ode.export.jobs import Job
-
-        if self.features.sources != "nodes" and level != "graph":
-            raise SettingError("`sources` says what is pooled into a graph. Use --level graph, or --level edge.")
-        return Job([each.build() for each in self.features.fields()], level, self.features, self.features.sources)
-
-    def plain(self) -> dict[str, Any]:
-        """Every setting, in types that JSON holds."""
-        return {
-            "dynamics": [each.model_dump() for each in self.features.fields()],
-            "features": self.features.portable(exclude={"dynamics", "learn"}),
-            "reading": self.reading.model_dump(mode="json"),
-        }
-
-
-def make_request(dynamics: Sequence[str] | None, settings: dict[str, Any]) -> Request:
+def fields_and_settings(
+    dynamics: Sequence[str] | None, overrides: Sequence[str] | None, **flags: Any
+) -> tuple[Any, dict[str, Any]]:
+    """The `dynamics` argument and the other keywords of `featurize` or `plot`. `--set dynamics.KEY=` edits the field."""
     from dymag_ode.config.overrides import parse_yaml
-    from dymag_ode.features.config import FeatureConfig
-    from dymag_ode.features.options import FeatureOptions
-    from dymag_ode.io.options import ReadOptions
+    from dymag_ode.io.feature_request import REQUEST_KEYS
 
-    known = {*FeatureOptions.model_fields, "sources"}
-    require_known(settings, {*ReadOptions.model_fields, *known, "dynamics"})
+    settings = parse_settings(overrides, **flags)
+    require_known(settings, {*REQUEST_KEYS, "dynamics"})
     fields = [parse_yaml(text, f"--dynamics {text}") for text in dynamics or ()]
     chosen = fields if len(fields) > 1 else fields[0] if fields else {}
-    if (changes := settings.get("dynamics")) is not None:
+    if (changes := settings.pop("dynamics", None)) is not None:
         if isinstance(chosen, list):
             raise SettingError("With several fields, give each its settings: --dynamics '{name: wave, speed: 2}'.")
         field = chosen if isinstance(chosen, dict) else {"name": chosen}
         chosen = field | changes if isinstance(changes, dict) else changes
-    reading, features = (
-        {key: value for key, value in settings.items() if key in group} for group in (ReadOptions.model_fields, known)
-    )
-    return Request(ReadOptions(**reading), FeatureConfig(dynamics=chosen, **features))
+    return chosen, settings
 
 
 @contextmanager

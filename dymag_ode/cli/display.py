@@ -1,4 +1,4 @@
-"""Progress bars and tables."""
+"""Show progress bars and tables in the terminal."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager

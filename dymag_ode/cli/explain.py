@@ -1,4 +1,4 @@
-"""`dymag-ode explain`."""
+"""`dymag-ode explain` draws and prints what a prediction rests on."""
 
 from pathlib import Path
 from typing import Annotated
@@ -35,41 +35,14 @@ def explain_command(
 ) -> None:
     """Attribute a saved model's prediction to nodes and to time scales, and draw that."""
     with arguments.reading_scope(plugins):
-        import numpy as np
+        from dymag_ode.evaluation.explanation_plot import draw_explanation
 
-        from dymag_ode.evaluation.explain import explain
-        from dymag_ode.graph.convert import as_graph
-        from dymag_ode.io.contents import node_ids
-        from dymag_ode.io.output.writers import check_output
-        from dymag_ode.plotting.figures import ENDINGS, save
-        from dymag_ode.plotting.plots import Plots
-
-        check_output(output, endings=[each for each in ENDINGS if each != ".gif"])
-        model, reader = arguments.open_for_run(run, file, overrides, nodes)
-        plots = Plots(reader, {}, model.features.model_copy(update=dict(reader.graph_options)), graph)
+        reading = arguments.parse_settings(overrides)
         with progress_bars() as progress:
-            found = explain(
-                model,
-                as_graph(plots.data, reader.graph_options),
-                [plots.find_node(each) for each in node or ()],
-                of,
-                progress,
-            )
-        is_value = model.target.task == "regression"
-        what = (
-            f"predicted {found.output} = {found.estimate:.4g}"
-            if is_value
-            else f"P({found.output}) = {found.estimate:.3g}"
-        )
-        title = f"{' – '.join(node or ())}{' in ' * bool(node)}{plots.data.graph_id}: {what}"
-        unit = "in the target's units" if is_value else "in log-odds"
-        save(plots.effects(found.nodes, found.times, unit, title), output)
-
-        console.print(title, soft_wrap=True)
-        ids, tried = node_ids(plots.data), np.flatnonzero(~np.isnan(found.nodes))
-        effects = {"Nodes": {ids[each]: found.nodes[each] for each in tried}}
-        effects["Snapshots"] = {f"t = {time:g}": effect for time, effect in found.times.items()}
-        for name, rows in effects.items():
+            drawn = draw_explanation(run, file, output, graph, node or (), of, nodes, reading, progress)
+        console.print(drawn.title, soft_wrap=True)
+        for name, rows in {"Nodes": drawn.node_effects, "Snapshots": drawn.snapshot_effects}.items():
             if largest := sorted(rows, key=lambda key: -abs(rows[key]))[:_SHOWN]:
-                print_table(f"{name} with the largest effect, {unit}", {key: f"{rows[key]:+.3g}" for key in largest})
+                shown = {key: f"{rows[key]:+.3g}" for key in largest}
+                print_table(f"{name} with the largest effect, {drawn.unit}", shown)
         console.print(f"Wrote {output}.", soft_wrap=True)

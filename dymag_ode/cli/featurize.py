@@ -1,4 +1,4 @@
-"""`dymag-ode featurize`."""
+"""`dymag-ode featurize` writes the features of a file's graphs."""
 
 from enum import StrEnum
 from typing import Annotated, Any
@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from dymag_ode.cli import arguments
-from dymag_ode.cli.app import Overrides, Plugins, app, console, error_console
+from dymag_ode.cli.app import Overrides, Plugins, app, console
 from dymag_ode.cli.display import progress_bars
 
 
@@ -37,21 +37,12 @@ def featurize(
 ) -> None:
     """Write the features of a file's graphs. A command that was stopped resumes when it is run again."""
     with arguments.reading_scope(plugins):
-        from dymag_ode.export.featurize import write_features
-        from dymag_ode.io.output.keys import is_one_graph
-        from dymag_ode.io.output.writers import check_output
+        from dymag_ode.export import api
 
-        check_output(output)
         flags = {"times": times, "hops": hops, "moments": moments, "signal": signal, "weight": weight, "nodes": nodes}
-        request = arguments.make_request(dynamics, arguments.given_settings(overrides, **flags))
-        reader = request.open(file)
-        usual = Level.node if is_one_graph(reader) and request.features.sources == "nodes" else Level.graph
-        chosen: Any = (level or usual).value
-        settings = {"input": file.name, "level": chosen, **request.plain()}
+        fields, settings = arguments.fields_and_settings(dynamics, overrides, **flags)
+        chosen: Any = level and level.value
         with progress_bars() as progress:
-            job = request.job(chosen)
-            rows, columns = write_features(reader, job, output, settings, ray, progress, error_console.print)
-        size = f"{rows:,} row{'s' * (rows != 1)} of {columns:,} {chosen} features"
+            written = api.featurize(file, output, fields, level=chosen, ray=ray, progress=progress, **settings)
+        size = f"{written.rows:,} row{'s' * (written.rows != 1)} of {len(written.columns):,} {written.level} features"
         console.print(f"Wrote {output}: {size}.", soft_wrap=True)
-        if reader.signals and request.features.signal is None:
-            error_console.print("They describe the graph's shape alone. --signal x also uses the columns of x.")

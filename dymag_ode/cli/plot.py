@@ -1,4 +1,4 @@
-"""`dymag-ode plot`."""
+"""`dymag-ode plot` saves a picture of dynamics on a file's graphs."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 
 from dymag_ode.cli import arguments
-from dymag_ode.cli.app import Overrides, Plugins, app, console, error_console
+from dymag_ode.cli.app import Overrides, Plugins, app, console
 
 
-class Kind(StrEnum):
+class PlotKind(StrEnum):
     spread = "spread"
     energy = "energy"
     pca = "pca"
@@ -24,7 +24,7 @@ def plot(
         Path | None,
         typer.Option("--output", "-o", metavar="OUT", help="A .png, .svg, .pdf or .gif file.", show_default="KIND.png"),
     ] = None,
-    kind: Annotated[Kind, typer.Option(help="What to draw.")] = Kind.spread,
+    kind: Annotated[PlotKind, typer.Option(help="What to draw.")] = PlotKind.spread,
     dynamics: arguments.Dynamics = None,
     node: Annotated[
         str | None, typer.Option(metavar="ID", help="The source.", show_default="the node with the most neighbours")
@@ -40,27 +40,10 @@ def plot(
 ) -> None:
     """Draw dynamics spreading from a node, their energy, a PCA of the features, or the largest Lyapunov exponent."""
     with arguments.reading_scope(plugins):
-        from dymag_ode.features.names import distinct_names
-        from dymag_ode.io.output.writers import check_output
-        from dymag_ode.plotting.figures import ENDINGS, save
-        from dymag_ode.plotting.plots import Plots
+        from dymag_ode.plotting import api
 
         output = output or Path(f"{kind.value}.png")
-        check_output(output, endings=[each for each in ENDINGS if kind is Kind.spread or each != ".gif"])
         flags = {"times": times, "target": target, "signal": signal, "weight": weight, "nodes": nodes}
-        request = arguments.make_request(dynamics, arguments.given_settings(overrides, **flags))
-        names = distinct_names([each.name for each in request.features.fields()])
-        fields = {name: each.build() for name, each in zip(names, request.features.fields(), strict=True)}
-        plots = Plots(request.open(file, labelled=True), fields, request.features, graph, node)
-        error_console.print(str(plots.reader.summary))
-        if kind is Kind.spread:
-            save(plots.spread(moving=output.suffix.lower() == ".gif"), output)
-        elif kind is Kind.lyapunov:
-            figure, exponents = plots.lyapunov()
-            for name, exponent in exponents.items():
-                console.print(f"The largest Lyapunov exponent of {name} is {exponent:+z.3f}.")
-            console.print(f"A value below {2 / plots.duration:+.2g} is no sign of chaos over this duration.")
-            save(figure, output)
-        else:
-            save(plots.energy() if kind is Kind.energy else plots.pca(request.features.sources), output)
+        fields, settings = arguments.fields_and_settings(dynamics, overrides, **flags)
+        api.plot(file, output, fields, kind=kind.value, graph=graph, node=node, **settings)
         console.print(f"Wrote {output}.", soft_wrap=True)

@@ -1,7 +1,7 @@
-"""`dymag-ode predict`."""
+"""`dymag-ode predict` writes a saved model's predictions for a file."""
 
 from dymag_ode.cli import arguments
-from dymag_ode.cli.app import Overrides, Plugins, app, console, error_console
+from dymag_ode.cli.app import Overrides, Plugins, app, console
 from dymag_ode.cli.display import progress_bars
 
 
@@ -16,15 +16,12 @@ def predict(
 ) -> None:
     """Apply a saved model to the graphs of a file, in the target's own units or class names."""
     with arguments.reading_scope(plugins):
-        from dymag_ode.export.predictions import write_predictions
-        from dymag_ode.io.output.writers import check_output
+        from dymag_ode.export import api
 
-        check_output(output)
-        model, reader = arguments.open_for_run(run, file, overrides, nodes)
-        settings = {"input": file.name, "run": run.resolve().name, "target": model.target.model_dump()}
+        reading = arguments.parse_settings(overrides)
         with progress_bars() as progress:
-            rows = write_predictions(
-                reader, model.level, model.target, model.of_graph, output, settings, progress, error_console.print
-            )
-        names = ", ".join(model.target.names)
-        console.print(f"Wrote {output}: {rows:,} prediction{'s' * (rows != 1)} of {names}.", soft_wrap=True)
+            written = api.predict(run, file, output, nodes=nodes, reading=reading, progress=progress)
+        names = ", ".join(each.removeprefix("predicted ") for each in written.columns if each.startswith("predicted "))
+        console.print(
+            f"Wrote {output}: {written.rows:,} prediction{'s' * (written.rows != 1)} of {names}.", soft_wrap=True
+        )

@@ -1,1 +1,1 @@
-"""Data sets, their targets and their splits."""
+"""Build the data sets that models learn from, with their targets and their splits."""

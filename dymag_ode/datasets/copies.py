@@ -1,4 +1,4 @@
-"""Finding the copies of a molecule, which a split must keep together.
+"""Find the copies of a molecule, which a split must keep together.
 
 Stereoisomers and isotopologues count as copies: they have one graph, so a model that saw one has seen the other.
 """

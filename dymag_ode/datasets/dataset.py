@@ -1,4 +1,4 @@
-"""Graphs with their targets: what a run learns from."""
+"""Hold graphs together with their targets, which is what a run learns from."""
 
 from collections.abc import Sequence
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""A data set with another target: one that is computed from its graphs, or an attribute of its edges."""
+"""Give a data set another target: one that is computed from its graphs, or an attribute of its edges."""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The paper's two synthetic tasks: recover the parameter of a random graph."""
+"""Generate the paper's two synthetic tasks, which ask for the parameter of a random graph."""
 
 from collections.abc import Callable
 

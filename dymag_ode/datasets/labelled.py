@@ -1,4 +1,4 @@
-"""A data set from PyG graphs that hold their own targets."""
+"""Make a data set from PyG graphs that hold their own targets."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""TU and Planetoid data sets by name: from a data root, which is only read, or else from the user's cache."""
+"""Load TU and Planetoid data sets by name, from a data root, which is only read, or else from the user's cache."""
 
 import io
 import re

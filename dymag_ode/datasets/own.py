@@ -1,4 +1,4 @@
-"""A user's own file, with its targets and splits, as a data set."""
+"""Make a data set from a user's own file, with its targets and splits."""
 
 from collections.abc import Sequence
 from dataclasses import replace

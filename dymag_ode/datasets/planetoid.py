@@ -1,4 +1,4 @@
-"""Cora, CiteSeer and PubMed. Their files are pickles, which can run code, so only the published ones are opened."""
+"""Load Cora, CiteSeer and PubMed. Their files are pickles, which can run code, so we open only the published ones."""
 
 from hashlib import sha256
 from pathlib import Path

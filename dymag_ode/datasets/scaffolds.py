@@ -1,4 +1,4 @@
-"""Splitting molecules so that a test molecule's ring system is new to the model."""
+"""Split molecules so that a test molecule's ring system is new to the model."""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Splits of a data set's rows: stratified, by scaffold, by graph, or given with the data.
+"""Split a data set's rows: by strata, by scaffold, by graph, or as given with the data.
 
 A split that is made here keeps the copies of a molecule in one part.
 """

@@ -1,4 +1,4 @@
-"""What a model predicts, and how its numbers read as the user's own classes and units."""
+"""Describe what a model predicts, and turn its numbers back into the user's own classes and units."""
 
 from collections.abc import Sequence
 from typing import Literal

@@ -1,1 +1,1 @@
-"""Features and predictions for other tools: as files, and for scikit-learn."""
+"""Write features and predictions to files, or hand features to scikit-learn. `api.py` is the way in."""

@@ -1,4 +1,4 @@
-"""The blocks of a job on a Ray cluster. Workers need this package, but neither the input nor the output folder."""
+"""Compute a job's blocks on a Ray cluster. Workers need this package, but neither the input nor the output folder."""
 
 import logging
 import socket
@@ -14,26 +14,26 @@ import numpy as np
 import torch
 
 from dymag_ode.errors import DymagError, import_extra
-from dymag_ode.export.jobs import Block, Share
+from dymag_ode.export.jobs import JobChunk, RowBlock
 from dymag_ode.export.parts import Part
 from dymag_ode.io.reader import Chunk
 
 RETRIES = 3
 
 
-def _packed(share: Share, parse_here: bool) -> bytes:
+def _packed(job_chunk: JobChunk, parse_here: bool) -> bytes:
     """Bytes, since Ray would hand arrays over read-only. A field from a plug-in travels as code."""
-    for field in share.job.fields:
+    for field in job_chunk.job.fields:
         module = type(field).__module__
         if module.startswith("dymag_plugin_"):
             cloudpickle.register_pickle_by_value(sys.modules[module])
     if parse_here:
-        share = replace(share, chunk=Chunk(share.chunk.start, share.chunk.ids, share.graphs, list))
-    return cloudpickle.dumps(share)
+        job_chunk = replace(job_chunk, chunk=Chunk(job_chunk.chunk.start, job_chunk.chunk.ids, job_chunk.graphs, list))
+    return cloudpickle.dumps(job_chunk)
 
 
 @lru_cache(maxsize=1)
-def _unpacked(reference: Any) -> Share:
+def _unpacked(reference: Any) -> JobChunk:
     """A worker validates a large graph once, for all of its blocks."""
     return cloudpickle.loads(import_extra("ray", "ray").get(reference))
 
@@ -46,7 +46,7 @@ def _compute(references: list[Any], rows: np.ndarray | None) -> Part | DymagErro
         return error  # Ray would wrap it in a traceback
 
 
-def on_ray(blocks: Iterable[Block], address: str, parse_here: bool) -> Iterator[tuple[Block, Part]]:
+def on_ray(blocks: Iterable[RowBlock], address: str, parse_here: bool) -> Iterator[tuple[RowBlock, Part]]:
     """Each block with its part, as they finish. Ray runs a block again if its worker dies."""
     ray = import_extra("ray", "ray")
     connects = not ray.is_initialized()
@@ -60,14 +60,14 @@ def on_ray(blocks: Iterable[Block], address: str, parse_here: bool) -> Iterator[
             f"No Ray cluster answers at {address!r} ({error}). Start one with `ray start --head`."
         ) from None
     task, waiting = ray.remote(num_cpus=1, max_retries=RETRIES)(_compute), iter(blocks)
-    running: dict[Any, Block] = {}
-    share = reference = None
+    running: dict[Any, RowBlock] = {}
+    job_chunk = reference = None
     try:
         while True:
             # Enough to keep every core busy, and few enough that finished parts never pile up.
             while len(running) < 2 * ray.cluster_resources().get("CPU", 1) and (block := next(waiting, None)):
-                if block.share is not share:
-                    share, reference = block.share, ray.put(_packed(block.share, parse_here))
+                if block.job_chunk is not job_chunk:
+                    job_chunk, reference = block.job_chunk, ray.put(_packed(block.job_chunk, parse_here))
                 running[task.remote([reference], block.rows)] = block
             if not running:
                 return

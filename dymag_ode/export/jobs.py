@@ -1,4 +1,4 @@
-"""A featurizing job as blocks, each of which fits in memory and can be computed anywhere."""
+"""Cut the work of `featurize` into blocks of rows, each of which fits in memory and can be computed anywhere."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from torch_geometric.data import Data
 
 from dymag_ode.dynamics.base import ODEFunc
 from dymag_ode.errors import DymagError
-from dymag_ode.export.chaos import failed_checks, mark_failed
+from dymag_ode.export.failed_checks import failed_checks, mark_failed
 from dymag_ode.export.parts import Part
 from dymag_ode.features.api import level_features
 from dymag_ode.features.options import FeatureOptions, Level, SourceKind
@@ -31,7 +31,7 @@ _USUAL_SIZE = {"molecule": (32, 32), "structure": (512, 2560)}  # nodes and edge
 
 
 @dataclass(frozen=True)
-class Job:
+class FeatureJob:
     """What to compute for every row."""
 
     fields: list[ODEFunc]
@@ -47,10 +47,10 @@ class Job:
 
 
 @dataclass(eq=False)
-class Share:
+class JobChunk:
     """A chunk of a job's graphs. It is parsed once in each process that works on it, and travels unparsed."""
 
-    job: Job
+    job: FeatureJob
     chunk: Chunk
     key_names: list[str]
     where: str
@@ -98,11 +98,13 @@ class Share:
 
 
 @dataclass(frozen=True)
-class Block:
+class RowBlock:
+    """Rows that are computed together, and saved as one part."""
+
     name: str
-    share: Share
+    job_chunk: JobChunk
     rows: np.ndarray | None  # None is all
-    work: float  # its part of the whole job
+    work: float  # its fraction of the whole job
 
 
 def block_rows(width: int) -> int:
@@ -127,20 +129,20 @@ def chunk_sizes(nodes: np.ndarray, rows: np.ndarray, width: int) -> Iterator[int
         start = stop
 
 
-def plan(reader: Reader, job: Job, key_names: list[str], width: int) -> Iterator[Block]:
+def plan(reader: Reader, job: FeatureJob, key_names: list[str], width: int) -> Iterator[RowBlock]:
     """The same blocks, in the same order, whoever computes them and however often the job is stopped."""
     nodes, rows = row_counts(reader, job.level)
     work = (nodes + 1) / (nodes + 1).sum()
     for chunk in reader.chunks(chunk_sizes(nodes, rows, width)):
         start, count = chunk.start, len(chunk.ids)
         where = reader.span(start, count)
-        share, weight = Share(job, chunk, key_names, where), float(work[start : start + count].sum())
+        job_chunk, weight = JobChunk(job, chunk, key_names, where), float(work[start : start + count].sum())
         if count > 1 or rows[start] <= block_rows(width) or reader.built is None:
-            yield Block(str(start), share, None, weight)
+            yield RowBlock(str(start), job_chunk, None, weight)
             continue
         # Neighbouring sources reach the same small part of a mesh, however the file numbers them.
-        rank = local_rank(share.graph)
-        order = np.argsort(rank[edge_ends(share.graph)[:, 0]] if job.level == "edge" else rank, kind="stable")
+        rank = local_rank(job_chunk.graph)
+        order = np.argsort(rank[edge_ends(job_chunk.graph)[:, 0]] if job.level == "edge" else rank, kind="stable")
         for first in range(0, max(len(order), 1), block_rows(width)):
-            piece = np.sort(order[first : first + block_rows(width)])
-            yield Block(f"{start}+{first}", share, piece, weight * len(piece) / max(len(order), 1))
+            some = np.sort(order[first : first + block_rows(width)])
+            yield RowBlock(f"{start}+{first}", job_chunk, some, weight * len(some) / max(len(order), 1))

@@ -1,8 +1,6 @@
-"""From a file of graphs to a file of a model's predictions."""
+"""Apply a model to the graphs of a file, a chunk at a time, and write its predictions."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from itertools import chain, combinations
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,39 +8,22 @@ import numpy as np
 import pyarrow as pa
 
 from dymag_ode.datasets.target import Target
-from dymag_ode.errors import InputError
-from dymag_ode.export.chaos import failed_checks, failure_report, mark_failed
+from dymag_ode.export.failed_checks import failed_checks, failure_report, mark_failed
 from dymag_ode.export.jobs import chunk_sizes, row_counts
 from dymag_ode.export.parts import work_folder
+from dymag_ode.export.written import WrittenTable
 from dymag_ode.features.options import Level
 from dymag_ode.graph.graph import Graph
-from dymag_ode.graph.options import GraphOptions
-from dymag_ode.io.options import ReadOptions
 from dymag_ode.io.output.keys import key_names, row_keys, written_keys
 from dymag_ode.io.output.writers import Records, check_output, write_rows
 from dymag_ode.io.reader import Reader, facts_of
-from dymag_ode.progress import Progress
+from dymag_ode.progress import Progress, Say, messages
 
 _WIDTH = 2**13  # features in a row of a usual model, which sets how many graphs it is given at once
 
+_QUIET = messages(quiet=True)
+
 Estimate = Callable[[Graph], np.ndarray]
-
-
-def open_like(
-    path: Path, given: dict[str, Any], trained: ReadOptions, features: GraphOptions, signals: Sequence[str]
-) -> Reader:
-    """Open new data so that its graphs, and the columns of x, mean what they meant in training.
-
-    The new file may be saved another way, and may call its columns of ids, SMILES or ends something else.
-    """
-    kept = trained.model_dump(include={"cutoff", "chains", "model", "target", "split", "bipartite"})
-    if signals:
-        kept["columns"] = signals
-    names = trained.model_dump(include={"ends", "smiles", "id"} - given.keys(), exclude_none=True)
-    for some in chain.from_iterable(combinations(names.items(), count) for count in range(len(names), 0, -1)):
-        with suppress(InputError):
-            return Reader(path, ReadOptions(**(kept | dict(some) | given)), features, labelled=False)
-    return Reader(path, ReadOptions(**(kept | given)), features, labelled=False)
 
 
 def _estimates(
@@ -75,17 +56,19 @@ def write_predictions(
     output: Path,
     settings: dict[str, Any],
     progress: Progress,
-    say: Callable[[str], None] = lambda text: None,
-) -> int:
-    """Write a row for each graph, node or edge, and `say` what was read and what failed. Returns the count of rows."""
+    say: Say = _QUIET,
+) -> WrittenTable:
+    """Write a row for each graph, node or edge, and `say` what was read and what failed."""
     check_output(output, reader)
     with work_folder(output) as folder:
         table, estimates, failed = _estimates(reader, level, target.width, estimate, progress)
         say(str(reader.summary))
         if failed:
             say(failure_report(reader, failed))
-        for name, values in target.columns(estimates).items():
+        columns = target.columns(estimates)
+        for name, values in columns.items():
             cells = pa.array(values.tolist(), from_pandas=True)
             table = table.append_column(name, cells.cast(pa.string()) if cells.type == pa.null() else cells)
         write_rows(output, lambda: [Records(table, np.empty((len(table), 0)))], (), settings, folder)
-    return len(table)
+    failures = len(failed) + len(reader.summary.failures)
+    return WrittenTable(output, level, len(table), list(columns), failures, str(reader.summary))

@@ -1,4 +1,4 @@
-"""The features as a scikit-learn transformer."""
+"""Offer the features as a scikit-learn transformer."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -11,48 +11,69 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from torch_geometric.data import Batch
 
-from dymag_ode.dynamics.registry import as_fields
+from dymag_ode.dynamics.registry import Dynamics, as_fields
 from dymag_ode.errors import InputError, SettingError
 from dymag_ode.features.api import graph_features, node_features
 from dymag_ode.features.names import feature_names, signal_names
-from dymag_ode.features.options import FeatureOptions
+from dymag_ode.features.options import FeatureOptions, SourceKind
+from dymag_ode.graph.options import Laplacian, Symmetrize
+from dymag_ode.integrate.options import NodeValues, Route, Times
+from dymag_ode.integrate.solver import Solver
 from dymag_ode.io.columns import all_with_columns, column_names, listed
 from dymag_ode.io.molecules.atoms import ATOM_COLUMNS, atom_columns, molecule_graphs
 from dymag_ode.io.reader import failures
 from dymag_ode.nn.scaling import compress
+from dymag_ode.settings import takes_settings
 
 _DEFAULT = FeatureOptions()
 
 
 @dataclass(eq=False, repr=False)
 class DymagTransformer(TransformerMixin, BaseEstimator):
-    """One flat row of features for each sample. It learns nothing from the data, so it cannot leak across folds.
+    """A scikit-learn transformer that gives one flat row of features for each sample.
 
-    A sample is a graph in any input form, or a SMILES string. With `graph` set, a sample is instead the index of one
-    of that graph's nodes. `compress` takes the root of each power and then log(1 + ·), since raw moments span too
-    many orders of magnitude for most estimators. The other parameters are the keywords of the feature functions.
+    It learns nothing from the data, so it cannot leak across folds. A sample is a graph in any input form, or a SMILES
+    string. `transform` returns `[samples, R·T·K·M·S]`, or `[samples, R·T·K·M]` for nodes. The parameters from `sources`
+    on are the keywords of `graph_features`, and `fit` validates them.
+
+    Args:
+        dynamics: A field or its name, or a list of them.
+        graph: If it is set, a sample is instead the index of one of this graph's nodes.
+        compress: Take the root of each power and then log(1 + ·), since raw moments span too many orders of magnitude
+            for most estimators.
+
+    Raises:
+        SettingError: A keyword is unknown or, in `fit`, its value is not allowed.
+        InputError: In `fit` or `transform`, a sample is not one graph, or cannot be parsed.
+
+    Examples:
+        >>> transformer = dm.DymagTransformer("wave", times=3)
+        >>> transformer.fit_transform([nx.path_graph(5), nx.star_graph(4)]).shape
+        (2, 180)
+        >>> transformer.get_feature_names_out()[0]
+        'wave_unit_t1_k1_m1_s1'
     """
 
-    dynamics: Any = "heat"
+    dynamics: Dynamics = "heat"
     graph: Any = None
     compress: bool = True
-    sources: Any = "nodes"
-    times: Any = _DEFAULT.times
+    sources: SourceKind = "nodes"
+    times: Times = _DEFAULT.times
     hops: int = _DEFAULT.hops
     moments: int = _DEFAULT.moments
     orders: int = _DEFAULT.orders
-    signal: Any = _DEFAULT.signal
-    velocity: Any = _DEFAULT.velocity
+    signal: NodeValues | None = _DEFAULT.signal
+    velocity: NodeValues | None = _DEFAULT.velocity
     context: bool = _DEFAULT.context
-    laplacian: str = _DEFAULT.laplacian
+    laplacian: Laplacian = _DEFAULT.laplacian
     weight: str | None = _DEFAULT.weight
     directed: bool | None = _DEFAULT.directed
-    symmetrize: str | None = _DEFAULT.symmetrize
-    solver: Any = _DEFAULT.solver
-    route: str = _DEFAULT.route
+    symmetrize: Symmetrize | None = _DEFAULT.symmetrize
+    solver: Solver | dict[str, Any] = _DEFAULT.solver
+    route: Route = _DEFAULT.route
     check: float | None = _DEFAULT.check
-    dtype: Any = _DEFAULT.dtype
-    device: Any = _DEFAULT.device
+    dtype: torch.dtype | str = _DEFAULT.dtype
+    device: torch.device | str | int | None = _DEFAULT.device
     self_loops: bool = _DEFAULT.self_loops
 
     def _keywords(self) -> dict[str, Any]:
@@ -122,3 +143,7 @@ class DymagTransformer(TransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array, tags.input_tags.one_d_array, tags.input_tags.string = False, True, True
         return tags
+
+
+# The dataclass writes `__init__`, so it can be decorated only here.
+DymagTransformer.__init__ = takes_settings(DymagTransformer.__init__)  # type: ignore[method-assign]

@@ -1,5 +1,6 @@
 """The options that say how to read a file, where the file itself does not."""
 
+from collections.abc import Sequence
 from encodings import search_function
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -19,6 +20,8 @@ def _names(value: Any) -> Any:
     return (value,) if isinstance(value, str | int) else value or ()
 
 
+Column = str | int  # a name, or a number from 1
+Columns = Column | Sequence[Column]
 Name = Annotated[str, BeforeValidator(_name)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(_names)]
 
@@ -33,8 +36,8 @@ class ReadOptions(Settings):
     )
     decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark, where 1,234 leaves it open.")
     header: bool | None = Field(default=None, description="Whether an edge list's first row names its columns.")
-    ends: tuple[Name, Name] | None = Field(default=None, description="The two columns that hold an edge's ends.")
-    bipartite: bool | None = Field(default=None, description="Whether the two ends are different kinds of node.")
+    ends: tuple[Name, Name] | None = Field(default=None, description="The columns that hold an edge's two nodes.")
+    bipartite: bool | None = Field(default=None, description="Whether those columns hold different kinds of node.")
     smiles: Name | None = Field(default=None, description="The column that holds SMILES.")
     id: Name | None = Field(default=None, description="The column of ids in a table of nodes, graphs or molecules.")
     nodes: Path | None = Field(default=None, description="A table with one row for each node, joined by id.")

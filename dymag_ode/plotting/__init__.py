@@ -1,1 +1,1 @@
-"""Figures of dynamics, features and explanations."""
+"""Draw figures of dynamics, features and explanations. `api.py` is the way in."""

@@ -1,4 +1,4 @@
-"""A picture of what a prediction rests on."""
+"""Draw how much each node and each snapshot matters to a prediction."""
 
 from collections.abc import Mapping
 from textwrap import fill
@@ -9,16 +9,21 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 
-from dymag_ode.plotting.figures import STYLE
-from dymag_ode.plotting.layout import Layout
+from dymag_ode.plotting.figures import STYLE, NotebookFigure
+from dymag_ode.plotting.layout import NodeLayout
 
 
 @rc_context(STYLE)
 def effects_figure(
-    layout: Layout, nodes: np.ndarray, labels: Mapping[int, str], times: Mapping[float, float], unit: str, title: str
+    layout: NodeLayout,
+    nodes: np.ndarray,
+    labels: Mapping[int, str],
+    times: Mapping[float, float],
+    unit: str,
+    title: str,
 ) -> Figure:
     """The graph, coloured by the nodes' effects and grey where they are NaN, beside the snapshots' effects."""
-    figure = Figure((9.5 if times else 6, 4.5), layout="constrained")
+    figure = NotebookFigure((9.5 if times else 6, 4.5), layout="constrained")
     figure.suptitle(fill(title, 8 * int(figure.get_figwidth())))
     axes, *bars = figure.subplots(1, 1 + bool(times), squeeze=False, width_ratios=[3, 2][: 1 + bool(times)])[0]
     effects, size = nodes[layout.nodes], np.clip(9000 / len(layout.nodes), 4, 330)

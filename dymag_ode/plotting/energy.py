@@ -1,4 +1,4 @@
-"""The energy ‖u(t)‖² that a Dirac keeps."""
+"""Compute how the energy ‖u(t)‖² changes after one node is given the value 1 and the others 0."""
 
 from typing import Any
 

@@ -1,10 +1,10 @@
-"""Drawing, with Matplotlib's object interface, which needs no display."""
+"""Draw arrays that are already computed, and save the figures. Matplotlib's object interface needs no display."""
 
 from collections.abc import Mapping, Sequence
 from io import BytesIO
 from pathlib import Path
 from textwrap import fill
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import colormaps, rc_context
@@ -17,9 +17,9 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from dymag_ode.files import atomic_path
-from dymag_ode.plotting.layout import Layout
+from dymag_ode.plotting.layout import NodeLayout
 
-ENDINGS = (".png", ".svg", ".pdf", ".gif")
+STILL_ENDINGS = (".png", ".svg", ".pdf")
 # Users' names are drawn as they are, though they may hold dollar signs.
 STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 10}
 # On a linear scale, a hub would be the only node with any colour.
@@ -27,11 +27,23 @@ _COLOURS = ScalarMappable(AsinhNorm(0.15, -1, 1), "RdBu_r")
 _PANEL = 2.1  # inches
 
 
+class NotebookFigure(Figure):
+    """A notebook shows it even if pyplot was never imported."""
+
+    def _repr_png_(self) -> bytes:
+        return _encoded(self, "png")
+
+
+class Animation(NamedTuple):
+    figure: Figure  # at the last time
+    frames: list[Image.Image]
+
+
 def _title(figure: Figure, title: str) -> None:
     figure.suptitle(fill(title, 8 * int(figure.get_figwidth() + 1), break_on_hyphens=False))
 
 
-def _snapshot(axes: Axes, layout: Layout, u: np.ndarray, inches: float) -> None:
+def _snapshot(axes: Axes, layout: NodeLayout, u: np.ndarray, inches: float) -> None:
     """Each snapshot has its own scale, or a decaying one would fade to nothing."""
     points, peak = layout.points, np.abs(u).max()
     size = np.clip(2200 * inches**2 / len(points), 1.5, 25 * inches)
@@ -49,10 +61,10 @@ def _snapshot(axes: Axes, layout: Layout, u: np.ndarray, inches: float) -> None:
     axes.margins(0.08)
 
 
-def _grid(layout: Layout, rows: int, columns: int, inches: float, title: str) -> tuple[Figure, np.ndarray]:
+def _grid(layout: NodeLayout, rows: int, columns: int, inches: float, title: str) -> tuple[Figure, np.ndarray]:
     width, height = np.ptp(layout.points, axis=0) + 1e-12
     tall = inches * np.clip(height / width, 0.4, 1.5)
-    figure = Figure((max(columns * inches + 1, 5.5), rows * (tall + 0.25) + 0.6), layout="constrained")
+    figure = NotebookFigure((max(columns * inches + 1, 5.5), rows * (tall + 0.25) + 0.6), layout="constrained")
     grid = figure.subplots(rows, columns, squeeze=False)
     _title(figure, title)
     bar = figure.colorbar(_COLOURS, ax=grid, shrink=0.7, aspect=25, pad=0.01, label="u / peak")
@@ -61,7 +73,7 @@ def _grid(layout: Layout, rows: int, columns: int, inches: float, title: str) ->
     return figure, grid
 
 
-def strip(layout: Layout, snapshots: Mapping[str, np.ndarray], times: Sequence[float], title: str) -> Figure:
+def strip(layout: NodeLayout, snapshots: Mapping[str, np.ndarray], times: Sequence[float], title: str) -> Figure:
     """A row for each field's `[T, drawn nodes]`, and a column for each time."""
     figure, grid = _grid(layout, len(snapshots), len(times), _PANEL, title)
     for row, (name, frames) in zip(grid, snapshots.items(), strict=True):
@@ -73,7 +85,7 @@ def strip(layout: Layout, snapshots: Mapping[str, np.ndarray], times: Sequence[f
     return figure
 
 
-def animation(layout: Layout, snapshots: Mapping[str, np.ndarray], times: Sequence[float], title: str) -> list[Any]:
+def animation(layout: NodeLayout, snapshots: Mapping[str, np.ndarray], times: Sequence[float], title: str) -> Animation:
     """An image for each time, with the fields side by side."""
     figure, (row,) = _grid(layout, 1, len(snapshots), 2 * _PANEL, title)
     canvas, images = FigureCanvasAgg(figure), []
@@ -87,7 +99,7 @@ def animation(layout: Layout, snapshots: Mapping[str, np.ndarray], times: Sequen
         canvas.draw()
         figure.set_layout_engine("none")  # or the panels would jitter
         images.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
-    return images
+    return Animation(figure, images)
 
 
 def _legend(axes: Axes, handles: Sequence[Any], names: Sequence[str], title: str) -> None:
@@ -100,7 +112,7 @@ def energy_curves(
     times: np.ndarray, energies: Mapping[str, np.ndarray], groups: Mapping[str, np.ndarray], label: str, title: str
 ) -> Figure:
     """A panel for each field's `[sources, T]`: each group's mean, and the band of its middle half."""
-    figure = Figure((4.4 * len(energies) + 1.6, 3.8), layout="constrained")
+    figure = NotebookFigure((4.4 * len(energies) + 1.6, 3.8), layout="constrained")
     row = figure.subplots(1, len(energies), squeeze=False)[0]
     for axes, (name, energy) in zip(row, energies.items(), strict=True):
         lines = []
@@ -120,7 +132,7 @@ def scatter(
     points: np.ndarray, shares: np.ndarray, colour: Mapping[str, np.ndarray] | np.ndarray, label: str, title: str
 ) -> Figure:
     """Principal components, coloured by groups of rows or by a value for each row."""
-    figure = Figure((7, 5), layout="constrained")
+    figure = NotebookFigure((7, 5), layout="constrained")
     axes, (x, y) = figure.subplots(), points.T
     style: Any = {"s": np.clip(9000 / len(points), 7, 40), "linewidths": 0, "alpha": 0.8}
     if isinstance(colour, np.ndarray):
@@ -141,7 +153,7 @@ def scatter(
 
 
 def exponent_curves(curves: Mapping[str, tuple[np.ndarray, np.ndarray]], title: str) -> Figure:
-    figure = Figure((7, 3.8), layout="constrained")
+    figure = NotebookFigure((7, 3.8), layout="constrained")
     axes = figure.subplots()
     axes.axhline(0, color="0.6", linewidth=0.8)
     lines = [axes.plot(*curve)[0] for curve in curves.values()]
@@ -151,13 +163,18 @@ def exponent_curves(curves: Mapping[str, tuple[np.ndarray, np.ndarray]], title: 
     return figure
 
 
-def save(picture: Figure | list[Any], path: Path) -> None:
-    """Drawing is the slow part, so it is done in memory, where a killed command leaves no draft."""
+@rc_context(STYLE)
+def _encoded(picture: Figure | Animation, kind: str) -> bytes:
     content = BytesIO()
-    with rc_context(STYLE):
-        if isinstance(picture, Figure):
-            picture.savefig(content, format=path.suffix[1:].lower(), dpi=110)
-        else:
-            picture[0].save(content, "GIF", save_all=True, append_images=picture[1:], duration=100, loop=0)
+    if isinstance(picture, Figure):
+        picture.savefig(content, format=kind, dpi=110)
+    else:
+        picture.frames[0].save(content, "GIF", save_all=True, append_images=picture.frames[1:], duration=100, loop=0)
+    return content.getvalue()
+
+
+def save(picture: Figure | Animation, path: Path) -> None:
+    """Drawing is the slow part, so it is done in memory, where a killed command leaves no draft."""
+    content = _encoded(picture, path.suffix[1:].lower())
     with atomic_path(path) as draft:
-        draft.write_bytes(content.getvalue())
+        draft.write_bytes(content)

@@ -1,4 +1,4 @@
-"""Where to draw the nodes around a source."""
+"""Choose which nodes around a source are drawn, and where."""
 
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ MAX_LAID_OUT = 500  # a layout costs the square of this
 MAX_PLACED = 20_000
 
 
-class Layout(NamedTuple):
+class NodeLayout(NamedTuple):
     nodes: np.ndarray  # those that are drawn, the source first
     points: np.ndarray  # [nodes, 2]
     edges: np.ndarray  # [edges, 2], indexing `nodes`
@@ -42,7 +42,7 @@ def depiction(molecule: Data) -> np.ndarray:
     return skeleton.GetConformer().GetPositions()[:, :2]
 
 
-def lay_out(graph: Graph, source: int, positions: np.ndarray | None = None, whole: bool = False) -> Layout:
+def lay_out(graph: Graph, source: int, positions: np.ndarray | None = None, whole: bool = False) -> NodeLayout:
     """The nodes nearest to the source, at their own positions, or else so that distances follow hops.
 
     With `whole`, nodes that have positions are drawn even if no path leads to them.
@@ -57,9 +57,9 @@ def lay_out(graph: Graph, source: int, positions: np.ndarray | None = None, whol
     edges = np.stack(matrix.nonzero(), 1)
     edges = edges[edges[:, 0] < edges[:, 1]]
     if positions is not None and is_placed:
-        return Layout(nodes, _flat(positions[nodes]), edges)
+        return NodeLayout(nodes, _flat(positions[nodes]), edges)
     start = _flat(shortest_path(matrix, unweighted=True))
     # Nodes with the same neighbours would start, and stay, on one spot.
     start = start / (np.abs(start).max() or 1) + np.random.default_rng(0).normal(0, 0.01, start.shape)
     placed = nx.kamada_kawai_layout(nx.from_scipy_sparse_array(matrix), pos=dict(enumerate(start)), weight=None)
-    return Layout(nodes, _flat(np.array(list(placed.values()))), edges)
+    return NodeLayout(nodes, _flat(np.array(list(placed.values()))), edges)

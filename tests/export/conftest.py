@@ -2,7 +2,7 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from dymag_ode.export import jobs as blocks
+from dymag_ode.export import jobs
 from tests import helpers
 
 
@@ -27,4 +27,4 @@ def mesh(tmp_path):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Nine nodes, or three graphs, to a block of default features."""
-    monkeypatch.setattr(blocks, "BLOCK_VALUES", 1800)
+    monkeypatch.setattr(jobs, "BLOCK_VALUES", 1800)

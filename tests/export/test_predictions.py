@@ -44,7 +44,7 @@ def test_nodes_get_class_names_whatever_the_order_of_the_columns(command, train)
     nodes = pd.DataFrame({"id": list(graph), "club": [club for _, club in graph.nodes(data="club")], "b": 1.0})
     nodes["a"] = (nodes["club"] == "Officer") * 2.0
     nodes.to_csv("known.csv", index=False)
-    train("{path: club.txt, nodes: known.csv, target: club}")
+    train("{path: club.txt, nodes: known.csv, target: club, columns: [a, b]}")
     nodes.assign(extra=5)[["extra", "a", "id", "b"]][::-1].to_csv("new.csv", index=False)
     command("predict run club.txt --nodes new.csv -o out.npz")
     with np.load("out.npz") as file:
@@ -62,7 +62,7 @@ def write_degrees(source, output):
         return (np.bincount(ends.ravel())[ends] @ [[10], [1]]).astype(float)
 
     target, _ = encode_target(np.array([[0.5], [1.5]]), ("degrees",), "regression", ())
-    return write_predictions(Reader(source), "edge", target, estimate, output, {}, lambda *_: None)
+    return write_predictions(Reader(source), "edge", target, estimate, output, {}, lambda *_: None).rows
 
 
 def test_edges_are_written_with_the_ids_of_their_ends(tmp_path):

@@ -1,1 +1,1 @@
-"""Targets that are computed from the graphs themselves: curvature, persistence, chemistry and backbone geometry."""
+"""Compute targets from the graphs themselves: curvature, persistence, chemistry and backbone geometry."""

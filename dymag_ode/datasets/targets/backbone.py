@@ -1,4 +1,4 @@
-"""The geometry of a protein's backbone, a row for each residue.
+"""Compute the geometry of a protein's backbone, a row for each residue.
 
 A value is NaN where it would span the end of a chain or a break in it, or where an atom is missing.
 """

@@ -1,4 +1,4 @@
-"""Descriptors of molecules, through RDKit.
+"""Compute descriptors of molecules, through RDKit.
 
 Each is of the whole record, with any salt or solvent, as the graph is. A record that could not be read has NaN.
 """

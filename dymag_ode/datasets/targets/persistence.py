@@ -1,4 +1,4 @@
-"""Extended persistence images of each node's neighbourhood, through GUDHI."""
+"""Compute extended persistence images of each node's neighbourhood, through GUDHI."""
 
 from hashlib import sha256
 from typing import Literal

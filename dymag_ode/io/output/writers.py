@@ -4,6 +4,7 @@ import json
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
+from os import PathLike
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -31,6 +32,12 @@ class Records(NamedTuple):
 
 Batches = Callable[[], Iterable[Records]]
 """Gives at least one batch, and may be called twice."""
+
+
+def output_path(output: object) -> Path:
+    if not isinstance(output, str | PathLike):
+        raise SettingError(f"The output must be the name of a file, not {output!r:.80}.")
+    return Path(output).expanduser()
 
 
 def check_output(path: Path, reader: Reader | None = None, endings: Iterable[str] = ()) -> None:

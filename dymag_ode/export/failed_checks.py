@@ -1,4 +1,4 @@
-"""In a collection, a graph that fails its cross-check gets failed rows, and the job goes on."""
+"""Give failed rows to a graph that fails its cross-check, so that the rest of its collection is still written."""
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext

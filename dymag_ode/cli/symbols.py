@@ -1,4 +1,4 @@
-"""Printing to a console whose encoding lacks some characters, as Windows' cp1252 does."""
+"""Spell out the symbols that a console's encoding lacks, as Windows' cp1252 does."""
 
 import codecs
 import io
