@@ -7,8 +7,9 @@ import pytest
 
 import dymag_ode as dm
 from dymag_ode.features.options import FeatureOptions
-from dymag_ode.graph.options import GraphOptions
+from dymag_ode.graph.options import READING, GraphOptions
 from dymag_ode.integrate.options import SolveOptions
+from dymag_ode.io.options import ReadOptions
 
 PATH = nx.path_graph(3)
 ENTRY_POINTS = [
@@ -22,6 +23,11 @@ ENTRY_POINTS = [
     (dm.Heat().on, GraphOptions, [PATH]),
     (dm.Sprott().couplings, GraphOptions, [PATH]),
     (dm.Solver, dm.Solver, []),
+    (dm.read_graphs, ReadOptions, ["graph.csv"]),
+    (dm.featurize, ReadOptions, ["graph.csv", "out.npz"]),
+    (dm.featurize, FeatureOptions, ["graph.csv", "out.npz"]),
+    (dm.plot, ReadOptions, ["graph.csv"]),
+    (dm.plot, FeatureOptions, [PATH]),
 ]
 each_entry_point = pytest.mark.parametrize(
     ("function", "group", "arguments"), ENTRY_POINTS, ids=[each[0].__name__ for each in ENTRY_POINTS]
@@ -48,6 +54,15 @@ def test_each_setting_reaches_its_validation(function, group, arguments):
     for name in group.model_fields.keys() - {"signal", "velocity"}:  # those two are validated against the graph
         with pytest.raises(dm.SettingError, match=f"^{name}"):
             function(*arguments, **{name: object()})
+
+
+def test_read_graphs_and_the_transformer_show_their_settings_too():
+    shown = inspect.signature(dm.read_graphs).parameters
+    assert [shown[name].default for name in READING] == [GraphOptions.model_fields[name].default for name in READING]
+    defaults = dm.DymagTransformer().get_params()
+    assert {name: defaults[name] for name in FeatureOptions.model_fields} == dict(FeatureOptions())
+    with pytest.raises(dm.SettingError, match="Did you mean 'hops'"):
+        dm.DymagTransformer(hop=2)
 
 
 def test_the_settings_that_were_given_count_as_set_even_at_their_default():

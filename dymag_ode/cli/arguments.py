@@ -49,7 +49,7 @@ def parse_settings(overrides: Sequence[str] | None, **flags: Any) -> dict[str, A
 def fields_and_settings(
     dynamics: Sequence[str] | None, overrides: Sequence[str] | None, **flags: Any
 ) -> tuple[Any, dict[str, Any]]:
-    """The `dynamics` argument and the other keywords of `featurize` or `plot`. `--set dynamics.KEY=` edits the field."""
+    """The fields and the other keywords for `featurize` or `plot`. `--set dynamics.KEY=` edits the field."""
     from dymag_ode.config.overrides import parse_yaml
     from dymag_ode.io.feature_request import REQUEST_KEYS
 

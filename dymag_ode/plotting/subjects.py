@@ -85,7 +85,7 @@ def from_file(reader: Reader) -> Subject:
 
 
 def from_memory(given: Any, options: GraphOptions, target: str | None = None) -> Subject:
-    """One graph or many. `target` names the attribute that labels them or their nodes; by default `y`, if they have it."""
+    """One graph or many. `target` names the attribute that labels them or their nodes; by default any `y`."""
     graphs = [one for each in listed(given) for one in (each.to_data_list() if isinstance(each, Batch) else [each])]
     if not graphs:
         raise InputError("There are no graphs to draw. Give a file, a graph or a list of graphs.")
