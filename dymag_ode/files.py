@@ -1,4 +1,4 @@
-"""Writing files so that a half-written one is never read as whole, and two commands never write the same."""
+"""Write files so that a half-written one is never read as whole, and two commands never write the same one."""
 
 import os
 from collections.abc import Iterator
@@ -45,7 +45,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def _deleted(file: Path) -> bool:
+def _try_to_delete(file: Path) -> bool:
     with suppress(OSError):
         file.unlink(missing_ok=True)
         return True
@@ -55,7 +55,7 @@ def _deleted(file: Path) -> bool:
 def clear_folder(folder: Path, pattern: str = "*") -> None:
     """Delete what matches in a locked folder, as far as the system allows, and leave the lock."""
     for path in set(folder.glob(pattern)) - {folder / LOCK}:
-        if not _deleted(path):
+        if not _try_to_delete(path):
             rmtree(path, ignore_errors=True)
 
 
@@ -78,10 +78,10 @@ def locked_folder(folder: Path, refusal: str, keep_empty: bool = False) -> Itera
     finally:
         # A lock file must never go while another process holds it. On Unix it is therefore deleted before it is
         # released. Windows refuses to delete any open file, which makes it safe to do afterwards.
-        deleted = _deleted(folder / LOCK)
+        deleted = _try_to_delete(folder / LOCK)
         lock.release()
         if not deleted:
-            _deleted(folder / LOCK)
+            _try_to_delete(folder / LOCK)
         if not keep_empty:
             with suppress(OSError):
                 folder.rmdir()

@@ -1,4 +1,4 @@
-"""Settings of the whole process that a run changes for a while, so that runs in several threads can overlap."""
+"""Change the process's warnings, logging and thread count for a while, safely beside runs in other threads."""
 
 import logging
 import warnings
@@ -12,9 +12,9 @@ from uuid import uuid4
 import torch
 
 _LOCK = Lock()
-_quieting = Counter[str]()  # how many blocks keep each library quiet
-_levels: dict[str, int] = {}  # of their loggers, before the first of those blocks
-_thread_counts: list[int] = []  # torch's, in each run that is going on
+_open_quiet_blocks = Counter[str]()  # by library
+_levels_before_quiet: dict[str, int] = {}
+_thread_counts_of_runs: list[int] = []
 
 
 @contextmanager
@@ -37,17 +37,17 @@ def quiet(library: str) -> Iterator[None]:
     """Keep a library's notices and warnings, which are about our use of it, from the user."""
     logger = logging.getLogger(library)
     with _LOCK:
-        _levels.setdefault(library, logger.level)
-        _quieting[library] += 1
+        _levels_before_quiet.setdefault(library, logger.level)
+        _open_quiet_blocks[library] += 1
         logger.setLevel(logging.ERROR)
     try:
         with ignoring(module=library):
             yield
     finally:
         with _LOCK:
-            _quieting[library] -= 1
-            if not _quieting[library]:
-                logger.setLevel(_levels.pop(library))
+            _open_quiet_blocks[library] -= 1
+            if not _open_quiet_blocks[library]:
+                logger.setLevel(_levels_before_quiet.pop(library))
 
 
 @contextmanager
@@ -57,11 +57,11 @@ def usual_thread_count() -> Iterator[None]:
     A new thread starts with the number that was set last in any thread, and another run may just have lowered that.
     """
     with _LOCK:
-        if torch.get_num_threads() == 1 and max(_thread_counts, default=1) > 1:
-            torch.set_num_threads(max(_thread_counts))
-        _thread_counts.append(count := torch.get_num_threads())
+        if torch.get_num_threads() == 1 and max(_thread_counts_of_runs, default=1) > 1:
+            torch.set_num_threads(max(_thread_counts_of_runs))
+        _thread_counts_of_runs.append(count := torch.get_num_threads())
     try:
         yield
     finally:
         with _LOCK:
-            _thread_counts.remove(count)
+            _thread_counts_of_runs.remove(count)

@@ -1,4 +1,4 @@
-"""Random numbers that belong to one piece of work, whatever other threads draw from torch's global generator."""
+"""Give one piece of work its own random numbers, whatever other threads draw from torch's global generator."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 GLOBAL_GENERATOR = RLock()
 """Held while the library saves and restores the state of torch's global generator."""
 
-_DRAWS = {
+_RANDOM_FUNCTIONS = {
     *(torch.rand, torch.randn, torch.randint, torch.randperm, torch.normal, torch.bernoulli, torch.multinomial),
     *(Tensor.uniform_, Tensor.normal_, Tensor.bernoulli_, Tensor.random_),
     *(nn.init.uniform_, nn.init.normal_, nn.init.kaiming_uniform_),
@@ -40,7 +40,7 @@ class Seeded(TorchFunctionMode):
         if func is nn.functional.dropout and kwargs["training"] and 0 < kwargs["p"] < 1:
             (x,), kept = args, 1 - kwargs["p"]
             return x * torch.empty_like(x).bernoulli_(kept, generator=self.generator(x.device)).div_(kept)
-        if func in _DRAWS and kwargs.get("generator") is None:
+        if func in _RANDOM_FUNCTIONS and kwargs.get("generator") is None:
             tensors = [each for each in (*args, *kwargs.values()) if isinstance(each, Tensor)]
             device = tensors[0].device if tensors else kwargs.get("device") or "cpu"
             kwargs = kwargs | {"generator": self.generator(device)}

@@ -1,4 +1,4 @@
-"""`dymag-ode tune`."""
+"""The command `dymag-ode tune`, which runs a study and prints its winner."""
 
 from pathlib import Path
 from typing import Annotated
@@ -29,20 +29,16 @@ def tune_command(
     with command_scope(plugins):
         try:
             with progress_bars() as progress:
-                from dymag_ode.config.loader import Loader
-                from dymag_ode.config.reading import read_settings
-                from dymag_ode.tuning.report import state_counts, trial_table, winner_lines
-                from dymag_ode.tuning.study import conduct
+                from dymag_ode.tuning.report import state_counts, trial_table, winner_scores, winner_settings
+                from dymag_ode.tuning.study import run_study
 
-                settings, loader = read_settings(config, overrides or (), data_root), Loader(data_root, None, progress)
-                tuned = conduct(settings, loader, trials, jobs, storage, name, out)
+                result = run_study(config, trials, jobs, storage, name, data_root, out, overrides or (), None, progress)
         except KeyboardInterrupt:
             error_console.print("Stopped. Finished trials are kept, and the same command resumes.")
             raise typer.Exit(130) from None
-        if tuned.summary:
-            console.print(tuned.summary, soft_wrap=True)
-        counts, best = state_counts(trial_table(tuned.study)), tuned.study.user_attrs["winner"]
-        params = {key: f"{value:.4g}" if isinstance(value, float) else value for key, value in best["params"].items()}
-        print_table(f"Trials: {counts}. The best is trial {best['trial']}", params)
-        print_table("Its scores", winner_lines(tuned.study))
-        console.print(f"Saved best.yaml, trials.csv and report.html in {tuned.folder}", soft_wrap=True)
+        if result.data_summary:
+            console.print(result.data_summary, soft_wrap=True)
+        counts, best = state_counts(trial_table(result.study)), result.study.user_attrs["winner"]["trial"]
+        print_table(f"Trials: {counts}. The best is trial {best}", winner_settings(result.study))
+        print_table("Its scores", winner_scores(result.study))
+        console.print(f"Saved best.yaml, trials.csv and report.html in {result.folder}", soft_wrap=True)

@@ -1,1 +1,1 @@
-"""Optuna studies and their report."""
+"""Search for a config's best settings with Optuna, and report what was found."""

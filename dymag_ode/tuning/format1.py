@@ -1,4 +1,4 @@
-"""What runs and studies of format 1 meant, so that they give today what they gave when they were stored."""
+"""Load the data of a study of format 1 as it was loaded then, so that old and new trials can be compared."""
 
 from copy import copy
 from dataclasses import replace

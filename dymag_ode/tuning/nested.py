@@ -1,4 +1,4 @@
-"""Nested cross-validation: each fold of a run has a study of its own, in memory."""
+"""Tune each fold of a run with a study of its own, in memory (nested cross-validation)."""
 
 from dataclasses import replace
 from typing import Any
@@ -11,7 +11,7 @@ from dymag_ode.datasets.dataset import Split
 from dymag_ode.evaluation.folds import Fold, inner_splits
 from dymag_ode.process import quiet
 from dymag_ode.tuning.space import Space
-from dymag_ode.tuning.trials import Search, prepare, pruner, winner
+from dymag_ode.tuning.trials import Search, load_and_check, pruner, winner
 
 
 class TunedFolds:
@@ -19,8 +19,8 @@ class TunedFolds:
 
     def __init__(self, settings: dict[str, Any], loader: Loader) -> None:
         self.space, self.loader = Space(settings), loader
-        self.code = [probe.code() for probe in self.space.probes]
-        self.config, self.dataset = prepare(self.space, loader)
+        self.code = [example.code() for example in self.space.example_configs]
+        self.config, self.dataset = load_and_check(self.space, loader)
 
     def check(self, split: Split) -> None:
         inner_splits(self.config, self.dataset, split)

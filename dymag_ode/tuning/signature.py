@@ -1,4 +1,4 @@
-"""What decides a study's results, and whether a command asks for the study that a database holds."""
+"""Record what decides a study's results, so that it resumes only with the same config and data."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -33,15 +33,15 @@ def signature_of(search: Search) -> Signature:
     """All that decides a trial's result, by dotted key. Paths and devices may differ between machines."""
     flat = {"the data": search.dataset.fingerprint(), "objectives": json.dumps(search.space.objectives)}
     flat |= {f"search.{key}": json.dumps(value, sort_keys=True) for key, value in search.space.search.items()}
-    # A later probe adds the settings of a field or method that the first does not use.
-    for probe in [*reversed(search.space.probes), search.config]:
-        for path, values in (("", probe.plain()), ("the code of ", probe.code())):
+    # A later example adds the settings of a field or method that the first does not use.
+    for example in [*reversed(search.space.example_configs), search.config]:
+        for path, values in (("", example.plain()), ("the code of ", example.code())):
             flat |= {key: json.dumps(value) for key, value in _dotted(path, values)}
     free = {"training.trials", "training.device", "features.device", *(f"data.{key}" for key in PATH_KEYS)}
     return {key: value for key, value in flat.items() if key not in free}
 
 
-def digest(signature: Signature) -> str:
+def folder_suffix(signature: Signature) -> str:
     return sha256(json.dumps(signature, sort_keys=True).encode()).hexdigest()[:8]
 
 

@@ -1,4 +1,4 @@
-"""A config's `search` and `objectives`: what a study may vary, where each setting applies, and what it aims for."""
+"""Read a config's `search` and `objectives`, and turn a trial's draws into a config."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping
@@ -26,13 +26,13 @@ from dymag_ode.settings import Settings
 OBJECTIVES = ("score", "nfe", "seconds", "error")
 _FIELD, _SOLVER = "features.dynamics.", "features.solver."
 # The settings that decide whether others apply, in the order in which they are drawn.
-_SWITCHES = (
+_DECIDING_KEYS = (
     *("model", "model.name", "model.inputs"),
     *("features", "features.route", "features.learn", "features.dynamics", "features.dynamics.name"),
     *("features.solver", "features.solver.method", "features.solver.adjoint", "features.solver.adjoint_method"),
 )
 # Trials can be compared only on the same rows, by the same metric.
-_EVALUATION = {
+_SCORING_KEYS = {
     *("data", "training", "search", "objectives"),
     *(f"data.{key}" for key in ("name", "path", "graphs", "target", "unlabelled", "split", "num_graphs", "seed")),
     *(f"data.{key}" for key in TARGET_KEYS),
@@ -44,7 +44,7 @@ _EVALUATION = {
 
 
 class Range(Settings):
-    """Whole numbers for a setting that takes only those, and otherwise reals."""
+    """The values from `low` to `high`: whole numbers for a setting that takes only those, and otherwise reals."""
 
     low: float = Field(allow_inf_nan=False)
     high: float = Field(allow_inf_nan=False)
@@ -59,14 +59,14 @@ class Range(Settings):
             raise ValueError("log: true needs a positive low, and no step.")
         return self
 
-    def probes(self) -> list[float]:
+    def example_values(self) -> list[float]:
         ends = [self.low, self.high, *([min(self.low + self.step, self.high)] if self.step else [])]
         return [int(end) if end.is_integer() else end for end in ends]
 
 
-def _dimension(key: str, given: Any) -> Range | dict[Any, Any]:
+def _range_or_choices(key: str, given: Any) -> Range | dict[Any, Any]:
     """A range, or choices under labels that Optuna can store: a list or a group is labelled by its JSON."""
-    if key in _EVALUATION:
+    if key in _SCORING_KEYS:
         raise SettingError(f"search: {key} decides how trials are scored, so it cannot vary. Set it outside `search`.")
     if isinstance(given, list | tuple) and given and is_plain(given):
         return {json.dumps(each) if isinstance(each, list | tuple | dict) else each: each for each in given}
@@ -87,7 +87,7 @@ def _field_keys(settings: dict[str, Any]) -> list[str]:
     return list(field_settings(str(_get(settings, f"{_FIELD}name", DynamicsConfig.model_fields["name"].default))))
 
 
-def _obstacle(key: str, settings: dict[str, Any]) -> str | None:
+def _why_unused(key: str, settings: dict[str, Any]) -> str | None:
     """Why a setting would have no effect beside these others, if so."""
     name = key.rpartition(".")[2]
     if key.startswith(_FIELD) and name != "name" and (name := key.split(".")[2]) not in _field_keys(settings):
@@ -119,7 +119,11 @@ def _obstacle(key: str, settings: dict[str, Any]) -> str | None:
 
 
 class Space:
-    """Building one validates every choice and both ends of every range, so no trial meets a mistake."""
+    """The configs that a study may try.
+
+    Building one validates every choice and both ends of every range, so no trial meets a mistake. The configs that
+    this takes are kept in `example_configs`.
+    """
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self.base = {key: deepcopy(value) for key, value in settings.items() if key not in ("search", "objectives")}
@@ -132,63 +136,63 @@ class Space:
         for place, name in enumerate(self.objectives):
             if name not in OBJECTIVES or name in self.objectives[:place]:
                 raise SettingError(f"objectives: {name!r} is unknown or repeated. {suggest(name, OBJECTIVES)}")
-        order = sorted(self.search, key=lambda key: (*_SWITCHES, key).index(key))
-        self.dimensions = {str(key): _dimension(str(key), self.search[key]) for key in order}
+        order = sorted(self.search, key=lambda key: (*_DECIDING_KEYS, key).index(key))
+        self.dimensions = {str(key): _range_or_choices(str(key), self.search[key]) for key in order}
         self.searches_solver = any(f"{key}.".startswith(_SOLVER) for key in self.dimensions)
 
-        self._optional: set[str] = set()
-        self._whole = {key for key, each in self.dimensions.items() if isinstance(each, Range)}
-        self._optional = self._switched_keys()
-        self.probes = list(self._probe())
-        if "error" in self.objectives and any(config.features.check is None for config in self.probes):
+        self._conditional_keys: set[str] = set()
+        self._integer_keys = {key for key, each in self.dimensions.items() if isinstance(each, Range)}
+        self._conditional_keys = self._find_conditional_keys()
+        self.example_configs = list(self._validated_examples())
+        if "error" in self.objectives and any(config.features.check is None for config in self.example_configs):
             raise SettingError("The objective `error` is the cross-check's. Remove features.check: null.")
 
-    def _values(self, key: str) -> list[Any]:
+    def _example_values(self, key: str) -> list[Any]:
         each = self.dimensions[key]
-        return each.probes() if isinstance(each, Range) else list(each)
+        return each.example_values() if isinstance(each, Range) else list(each)
 
-    def _corners(self) -> Iterator[dict[str, Any]]:
-        """Each combination of the switches, with every other setting at its first value."""
-        values = [self._values(key)[: None if key in _SWITCHES else 1] for key in self.dimensions]
-        return (dict(zip(self.dimensions, corner, strict=True)) for corner in product(*values))
+    def _combinations(self) -> Iterator[dict[str, Any]]:
+        """Each combination of the deciding keys' values, with every other setting at its first value."""
+        values = [self._example_values(key)[: None if key in _DECIDING_KEYS else 1] for key in self.dimensions]
+        return (dict(zip(self.dimensions, combination, strict=True)) for combination in product(*values))
 
-    def _switched_keys(self) -> set[str]:
+    def _find_conditional_keys(self) -> set[str]:
         """The keys of the base that suit only some of the searched fields, methods or models."""
         keys = [
             f"{group}{name}"
-            for group, switch in ((_FIELD, "name"), (_SOLVER, "method"), ("model.", "name"))
-            if f"{group}{switch}" in self.dimensions
+            for group, deciding in ((_FIELD, "name"), (_SOLVER, "method"), ("model.", "name"))
+            if f"{group}{deciding}" in self.dimensions
             for name in group_of(deepcopy(self.base), group)[0]
             if group != _SOLVER or name == "step_size"
         ]
-        corners = [self._fill(corner.__getitem__)[0] for corner in self._corners()]
-        return {key for key in keys if any(_obstacle(key, settings) is None for settings in corners)}
+        combinations = [self._trial_settings(combination.__getitem__)[0] for combination in self._combinations()]
+        return {key for key in keys if any(_why_unused(key, settings) is None for settings in combinations)}
 
-    def _probe(self) -> Iterator[Config]:
+    def _validated_examples(self) -> Iterator[Config]:
         unused = dict.fromkeys(self.dimensions, "")
-        for corner in self._corners():
-            settings, drawn = self._fill(corner.__getitem__)
-            unused = {key: _obstacle(key, settings) or "" for key in unused if key not in drawn}
-            others = [{key: value} for key in drawn if key not in _SWITCHES for value in self._values(key)]
+        for combination in self._combinations():
+            settings, drawn = self._trial_settings(combination.__getitem__)
+            unused = {key: _why_unused(key, settings) or "" for key in unused if key not in drawn}
+            others = [{key: value} for key in drawn if key not in _DECIDING_KEYS for value in self._example_values(key)]
             for change in others or [{}]:
-                config = self.config(corner | change)
-                for key in self._whole & drawn.keys():
+                config = self.config(combination | change)
+                for key in self._integer_keys & drawn.keys():
                     if not isinstance(reduce(dict.get, key.split("."), config.plain()), int):  # type: ignore[arg-type]
-                        self._whole.remove(key)
+                        self._integer_keys.remove(key)
                 yield config
         for key, reason in unused.items():
             raise SettingError(f"search: {key} applies to no trial. {reason}")
 
-    def _fill(self, draw: Callable[[str], Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    def _trial_settings(self, draw: Callable[[str], Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """A trial's settings, and the values that were drawn for them."""
         settings, drawn = deepcopy(self.base), {}
         for key, each in self.dimensions.items():
-            if _obstacle(key, settings) is None:
+            if _why_unused(key, settings) is None:
                 drawn[key] = draw(key)
                 group, name = group_of(settings, key)
                 group[name] = drawn[key] if isinstance(each, Range) else deepcopy(each[drawn[key]])
-        for key in self._optional:
-            if _obstacle(key, settings):
+        for key in self._conditional_keys:
+            if _why_unused(key, settings):
                 group, name = group_of(settings, key)
                 group.pop(name, None)
         if self.searches_solver:
@@ -199,29 +203,31 @@ class Space:
 
     def config(self, params: Mapping[str, Any]) -> Config:
         """The config of a trial with these parameters."""
-        return Config(**self._fill(params.__getitem__)[0])
+        return Config(**self._trial_settings(params.__getitem__)[0])
 
     def sample(self, trial: Trial) -> Config:
         def draw(key: str) -> Any:
             each = self.dimensions[key]
             if not isinstance(each, Range):
                 return trial.suggest_categorical(key, list(each))
-            if key in self._whole:
+            if key in self._integer_keys:
                 return trial.suggest_int(key, int(each.low), int(each.high), step=int(each.step or 1), log=each.log)
             return trial.suggest_float(key, each.low, each.high, step=each.step, log=each.log)
 
-        return Config(**self._fill(draw)[0])
+        return Config(**self._trial_settings(draw)[0])
 
     @property
     def repeats_features(self) -> bool:
         """Whether two trials are likely to ask for the same features, or for slices of them."""
-        reals = [key for key, each in self.dimensions.items() if isinstance(each, Range) and key not in self._whole]
+        reals = [
+            key for key, each in self.dimensions.items() if isinstance(each, Range) and key not in self._integer_keys
+        ]
         return not any(key.startswith(("features.", "data.")) for key in reals)
 
     def largest_sizes(self) -> dict[str, int]:
         """The largest T, K, M and S that are searched, unless a slice would misstate a cost or serve no other trial."""
         if self.objectives != ["score"] or self.searches_solver or not self.repeats_features:
             return {}
-        sizes = {key: [getattr(config.features, key) for config in self.probes] for key in AXES}
+        sizes = {key: [getattr(config.features, key) for config in self.example_configs] for key in AXES}
         counts = {key: {size for size in found if isinstance(size, int)} for key, found in sizes.items()}
         return {key: max(found) for key, found in counts.items() if len(found) > 1}

@@ -1,4 +1,4 @@
-"""Where a study lives, and how its workers share it.
+"""Connect to a study's database, and hand out its trials among workers.
 
 A worker holds a lock for as long as its trial runs. The system frees a dead process's locks, so a running trial whose
 lock is free was cut off, and a study resumes at once, with no heartbeat to wait for.
@@ -108,7 +108,7 @@ class Storage:
                     held.callback(ask, f"SELECT pg_advisory_unlock({key})")
             yield taken
 
-    def _sweep(self, study: optuna.Study) -> None:
+    def _mark_interrupted(self, study: optuna.Study) -> None:
         """Mark the running trials that have no live worker as interrupted."""
         for trial in study.get_trials(False, [TrialState.RUNNING]):
             with self.lock(f"{self.name}/{trial.number}", wait=False) as free, suppress(UpdateFinishedTrialError):
@@ -116,7 +116,7 @@ class Storage:
                     self.database.set_trial_user_attr(trial._trial_id, "reason", INTERRUPTED)
                     self.database.set_trial_state_values(trial._trial_id, TrialState.FAIL)
 
-    def claims(self, study: optuna.Study, total: int) -> Generator[tuple[int, optuna.Trial | None], None, None]:
+    def trials_to_run(self, study: optuna.Study, total: int) -> Generator[tuple[int, optuna.Trial | None], None, None]:
         """The count of trials done, with a trial to run, or None while other workers run the last ones.
 
         Ends when `total` are done. Each trial must be finished before the next is asked for.
@@ -124,7 +124,7 @@ class Storage:
         while True:
             with ExitStack() as held:
                 with self.lock(self.name):
-                    self._sweep(study)
+                    self._mark_interrupted(study)
                     trials = study.get_trials(False)
                     done, running = sum(map(is_done, trials)), sum(each.state == TrialState.RUNNING for each in trials)
                     trial = study.ask() if done + running < total else None

@@ -1,4 +1,4 @@
-"""`tune`: an Optuna study over any keys of a config, which resumes and which workers can share."""
+"""Run or resume a study over any keys of a config, and score its winner. This is `dm.tune`."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -22,10 +22,10 @@ from dymag_ode.process import ignoring, quiet, usual_thread_count
 from dymag_ode.progress import Progress, silent
 from dymag_ode.tuning.format1 import Format1Loader
 from dymag_ode.tuning.report import write_outputs
-from dymag_ode.tuning.signature import Signature, digest, first_change, signature_of, stored_records
+from dymag_ode.tuning.signature import Signature, first_change, folder_suffix, signature_of, stored_records
 from dymag_ode.tuning.space import Space
 from dymag_ode.tuning.storage import Storage, damaged_database, database_errors, storage_url
-from dymag_ode.tuning.trials import Search, is_done, prepare, pruner, winner
+from dymag_ode.tuning.trials import Search, is_done, load_and_check, pruner, winner
 from dymag_ode.tuning.workers import workers
 
 STUDY_NAME = "dymag-ode"
@@ -46,52 +46,91 @@ def tune(
     graphs: Graphs = None,
     progress: Progress = silent,
 ) -> optuna.Study:
-    """Search the config's `search` until the study holds `trials` trials, then score the winner on held-out rows.
+    """Search for a config's best settings with Optuna, and score the winner on rows that no trial saw.
 
-    `out` gets `study.db` (unless `storage` names another database), `best.yaml`, `trials.csv` and `report.html`. The
-    winner's figures are in `study.user_attrs["winner"]`. The other keywords are those of `run`.
+    The same call resumes a study that was interrupted, and a larger `trials` extends it.
+
+    Args:
+        config: A run's config with a `search`, and perhaps `objectives`, as a YAML file or a dict.
+        trials: How many trials the study holds in the end, with earlier ones; by default `training.trials`.
+        jobs: How many processes run trials, with this one. They know the fields and models that you registered.
+        storage: The URL of a PostgreSQL or SQLite database; by default `study.db` in `out`.
+        name: The study's name, where a database holds several.
+        data_root: Where named data sets and relative paths are looked for. It is only read.
+        out: The folder for `best.yaml`, `trials.csv` and `report.html`; by default one in `studies/`.
+        overrides: `KEY=VALUE` strings, such as `"training.epochs=20"`.
+        graphs: PyG graphs with their targets in `y`, in place of the config's data.
+        progress: Called with a stage's name, the work done and the total.
+
+    Returns:
+        Optuna's study. Its `user_attrs["winner"]` has the best trial's number in `trial`, its `params`, its
+        `validation` and `held_out` scores by `metric`, and the held-out score of the trivial `baseline`.
+
+    Raises:
+        SettingError: The config has no `search`, has a mistake, or has changed since the study began.
+        InputError: The data cannot be read or split, or `out` holds another study.
+        SolverError: No trial finished, as when the dynamics diverge in all of them.
+        DymagError: The database cannot be reached, or is damaged.
+
+    Examples:
+        >>> data = {"name": "er_probability", "num_graphs": 30, "num_nodes": 10}
+        >>> config = {"data": data, "training": {"epochs": 2, "inner_folds": 1}, "search": {"features.times": [1, 2]}}
+        >>> study = dm.tune(config, trials=2, out="first-study")
+        >>> sorted(trial.params["features.times"] for trial in study.trials)
+        [1, 2]
+        >>> study.user_attrs["winner"]["held_out_rows"]
+        6
     """
-    loader = Loader(data_root, graphs, progress)
-    return conduct(read_settings(config, overrides, data_root), loader, trials, jobs, storage, name, out).study
+    return run_study(config, trials, jobs, storage, name, data_root, out, overrides, graphs, progress).study
 
 
 @dataclass(frozen=True)
-class Tuned:
+class FinishedStudy:
     study: optuna.Study
     folder: Path
-    summary: str  # what was understood of a data file
+    data_summary: str
 
 
 @usual_thread_count()
-def conduct(
-    settings: dict[str, Any], loader: Loader, trials: int | None, jobs: int, storage: str | None, name: str, out: Folder
-) -> Tuned:
-    """`tune`, with where its files went."""
+def run_study(
+    config: ConfigSource,
+    trials: int | None,
+    jobs: int,
+    storage: str | None,
+    name: str,
+    data_root: Folder,
+    out: Folder,
+    overrides: Iterable[str],
+    graphs: Graphs,
+    progress: Progress,
+) -> FinishedStudy:
+    """Do what `tune` does, and also return the study's folder and what was understood of its data."""
+    settings, loader = read_settings(config, overrides, data_root), Loader(data_root, graphs, progress)
     for key, count in (("trials", trials), ("jobs", jobs)):
         if count is not None and (not isinstance(count, int) or count < 1):
             raise SettingError(f"{key} is {count!r}. Give a whole number, 1 or more.")
-    search, stored = _resumed_format1(settings, loader, storage, name, out) or (_search(settings, loader), None)
+    search, stored = _resumed_format1(settings, loader, storage, name, out) or (prepare_search(settings, loader), None)
     signature, stem = signature_of(search), Path(search.dataset.name).stem
-    folder = Path(out) if out is not None else Path(STUDIES, f"{stem}-{digest(stored or signature)}")
+    folder = Path(out) if out is not None else Path(STUDIES, f"{stem}-{folder_suffix(stored or signature)}")
     url, total = storage_url(storage, folder), trials or search.config.training.trials
     with _connected(url, name) as database:
         with database.lock(name):
-            study = _open(database, search, signature, settings, folder)
+            study = _open_study(database, search, signature, settings, folder)
         left = total - sum(map(is_done, study.get_trials(False)))
         job = partial(
-            _join, settings, partial(type(search.loader), loader.root, loader.graphs), url, name, folder, total
+            _run_worker, settings, partial(type(search.loader), loader.root, loader.graphs), url, name, folder, total
         )
         with workers(max(0, min(jobs, left) - 1), job):
-            _work(database, study, search, folder, total)
+            _run_trials(database, study, search, folder, total)
         with database.lock(f"{name}/winner"):
             _score_winner(study, search)
             write_outputs(folder, study, search)
-    return Tuned(study, folder, search.dataset.summary)
+    return FinishedStudy(study, folder, search.dataset.summary)
 
 
-def _search(settings: dict[str, Any], loader: Loader) -> Search:
+def prepare_search(settings: dict[str, Any], loader: Loader) -> Search:
     space = Space(settings)
-    config, dataset = prepare(space, loader)
+    config, dataset = load_and_check(space, loader)
     return Search(space, loader, config, dataset, outer_splits(config.with_training(folds=1), dataset)[0])
 
 
@@ -105,7 +144,7 @@ def _resumed_format1(
     if stored := [record["config"] for record in records if record.get("format") == 1]:
         # Without `out`, a config that fits none of them begins a new study.
         with suppress(*() if is_named else [DymagError]):
-            search = _search(settings, Format1Loader(loader.root, loader.graphs, loader.progress))
+            search = prepare_search(settings, Format1Loader(loader.root, loader.graphs, loader.progress))
             now = signature_of(search)
             return next(((search, old) for old in stored if is_named or not first_change(old, now, settings)), None)
     return None
@@ -120,12 +159,12 @@ def _connected(url: sqlalchemy.URL, name: str) -> Iterator[Storage]:
             yield database
 
 
-def _open(
+def _open_study(
     database: Storage, search: Search, signature: Signature, settings: dict[str, Any], folder: Path
 ) -> optuna.Study:
     """The study, made if it is new, and refused if it is of another config."""
     if database.name not in optuna.get_all_study_names(database.database):
-        _claim(folder, None)
+        _reserve_folder(folder, None)
         optuna.create_study(storage=database.database, study_name=database.name, directions=search.directions)
     with damaged_database():
         study = optuna.load_study(study_name=database.name, storage=database.database, pruner=pruner())
@@ -141,11 +180,11 @@ def _open(
         raise InputError(f"The study {database.name!r} was not made by this release of dymag-ode. {remedy}")
     if change := first_change(stored["config"], signature, settings):
         raise SettingError(f"The config has changed since this study began, in {change}. Undo that. Or: {remedy}")
-    _claim(folder, stored["id"])
+    _reserve_folder(folder, stored["id"])
     return study
 
 
-def _claim(folder: Path, study_id: str | None) -> None:
+def _reserve_folder(folder: Path, study_id: str | None) -> None:
     """Mark the folder as this study's, unless it holds the results of another. None is a study still to be made."""
     mark = folder / STUDY_MARK
     if any((folder / file).exists() for file in STUDY_FILES) and not (
@@ -160,28 +199,33 @@ def _claim(folder: Path, study_id: str | None) -> None:
             draft.write_text(study_id, "utf-8")
 
 
-def _work(database: Storage, study: optuna.Study, search: Search, folder: Path, total: int) -> None:
+def _run_trials(database: Storage, study: optuna.Study, search: Search, folder: Path, total: int) -> None:
     if search.space.repeats_features:
         search.loader.sharing.folder = folder / "features" / study.user_attrs["dymag_ode"]["id"]
-    with closing(database.claims(study, total)) as claims:
-        for done, trial in claims:
+    with closing(database.trials_to_run(study, total)) as queue:
+        for done, trial in queue:
             search.loader.progress("Trials", min(done, total), total)
             if trial is not None:
                 search.run(study, trial)
 
 
-def _join(
-    settings: dict[str, Any], loader: Callable[[], Loader], url: sqlalchemy.URL, name: str, folder: Path, total: int
+def _run_worker(
+    settings: dict[str, Any],
+    make_loader: Callable[[], Loader],
+    url: sqlalchemy.URL,
+    name: str,
+    folder: Path,
+    total: int,
 ) -> None:
     """What a worker process does."""
-    search = _search(settings, loader())
+    search = prepare_search(settings, make_loader())
     with _connected(url, name) as database:
         study = optuna.load_study(study_name=name, storage=database.database, pruner=pruner())
-        _work(database, study, search, folder, total)
+        _run_trials(database, study, search, folder, total)
 
 
 def _score_winner(study: optuna.Study, search: Search) -> None:
-    """Once for each winner. A longer study may have a new one, and `looks` counts them."""
+    """Score the winner on the test rows, once. A longer study may have a new winner, and `looks` counts them."""
     best, earlier = winner(study), study.user_attrs.get("winner", {})
     if earlier.get("trial") != best.number:
         fold = search.refit(best)

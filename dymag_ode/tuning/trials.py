@@ -1,4 +1,4 @@
-"""Running a study's trials, which see no test row."""
+"""Draw, train and score a study's trials, none of which sees a test row."""
 
 import math
 from dataclasses import dataclass
@@ -25,13 +25,17 @@ from dymag_ode.seeds import Seeded
 from dymag_ode.tuning.space import Space
 
 INTERRUPTED = "Interrupted."
-_DRAWS = 50
+_MAX_DRAWS = 50
 _RESULTS = ("score", "nfe", "seconds", "error", "route", "reason")
+
+
+def was_interrupted(trial: FrozenTrial) -> bool:
+    return trial.user_attrs.get("reason") == INTERRUPTED
 
 
 def is_done(trial: FrozenTrial) -> bool:
     """Whether a trial counts towards the total. One that was cut off does not."""
-    return trial.state.is_finished() and trial.user_attrs.get("reason") != INTERRUPTED
+    return trial.state.is_finished() and not was_interrupted(trial)
 
 
 def loss(study: optuna.Study, objective: int, trial: FrozenTrial) -> float:
@@ -56,13 +60,13 @@ def pruner() -> optuna.pruners.BasePruner:
     return optuna.pruners.MedianPruner(n_startup_trials=5, n_min_trials=3)
 
 
-def prepare(space: Space, loader: Loader) -> tuple[Config, Dataset]:
-    """Load the data, and meet the mistakes that only data reveals, by a short solve for each kind of trial."""
+def load_and_check(space: Space, loader: Loader) -> tuple[Config, Dataset]:
+    """Load the data, and raise the mistakes that only data reveals, by a short solve for each kind of trial."""
     loader.sharing.largest_sizes = space.largest_sizes()
-    first, dataset, _ = loader.load(space.probes[0])
+    first, dataset, _ = loader.load(space.example_configs[0])
     seen = set()
-    for probe in space.probes:
-        config, other, graphs = loader.load(probe)
+    for example in space.example_configs:
+        config, other, graphs = loader.load(example)
         if list(other.ids) != list(dataset.ids) or not np.array_equal(other.values, dataset.values, equal_nan=True):
             raise SettingError("The searched data settings change the rows or targets, so trials cannot be compared.")
         with Seeded(0):
@@ -83,7 +87,10 @@ def prepare(space: Space, loader: Loader) -> tuple[Config, Dataset]:
 
 @dataclass
 class Search:
-    """A space, to be tried on the rows that one split may see. `config` and `dataset` are from `prepare`."""
+    """Runs the trials of a space on the training and validation rows of the split `outer`.
+
+    `config` and `dataset` are from `load_and_check`, and `number` is the fold's in a nested cross-validation.
+    """
 
     space: Space
     loader: Loader
@@ -106,7 +113,7 @@ class Search:
     def run(self, study: optuna.Study, trial: optuna.Trial) -> None:
         """Sample, evaluate and finish a trial that was asked of the study."""
         with ignoring(optuna.exceptions.ExperimentalWarning):
-            study.sampler = PartialFixedSampler(self._fresh_params(study, trial.number), RandomSampler())
+            study.sampler = PartialFixedSampler(self._untried_params(study, trial.number), RandomSampler())
         config = self.space.sample(trial)
         spent = self.loader.sharing.seconds
         if same := next(
@@ -121,23 +128,23 @@ class Search:
         values = [results[name] or 0 for name in self.space.objectives] if state == TrialState.COMPLETE else None
         study.tell(trial, values, state)
 
-    def _fresh_params(self, study: optuna.Study, number: int) -> dict[str, Any]:
+    def _untried_params(self, study: optuna.Study, number: int) -> dict[str, Any]:
         """TPE's proposal, or if that was tried already, a random one that was not. A small space may have none left."""
         # Seeded by the trial's number, so that a resumed study, or a second worker, replays no sample.
         seed = int(np.random.SeedSequence([self.config.training.seed, self.number, number]).generate_state(1)[0])
-        trials = [each for each in study.get_trials(False) if each.user_attrs.get("reason") != INTERRUPTED]
-        draft = optuna.create_study(directions=self.directions, sampler=TPESampler(seed=seed))
+        trials = [each for each in study.get_trials(False) if not was_interrupted(each)]
+        scratch_study = optuna.create_study(directions=self.directions, sampler=TPESampler(seed=seed))
         for each in trials:
             if each.state == TrialState.FAIL:  # TPE ignores a failure, and would return to its place again and again
                 each = create_trial(state=TrialState.PRUNED, params=each.params, distributions=each.distributions)
             if each.state.is_finished():
-                draft.add_trial(each)
+                scratch_study.add_trial(each)
         random = RandomSampler(seed)
-        for _ in range(_DRAWS):
-            self.space.sample(proposal := draft.ask())
+        for _ in range(_MAX_DRAWS):
+            self.space.sample(proposal := scratch_study.ask())
             if proposal.params not in (each.params for each in trials):
                 break
-            draft.sampler = random
+            scratch_study.sampler = random
         return proposal.params
 
     def _evaluate(self, config: Config, trial: optuna.Trial) -> tuple[TrialState, dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""Worker processes that know the fields their parent registered, and end when it does."""
+"""Start worker processes that know the fields and models of their parent, and end when it does."""
 
 import os
 import pickle
@@ -21,6 +21,9 @@ from dymag_ode.registry import PLUG_IN_PREFIX, Registry
 _REGISTRIES: tuple[Registry[Any], ...] = FIELDS, MODELS
 
 # multiprocessing would fork torch's threads, or else run the user's script again and miss a notebook's fields.
+# loky (3.7), which joblib also uses, does neither. But its workers share the terminal, and print a traceback if Ctrl-C
+# comes while they start, before any code of ours can ignore it. Its pool also warns of leaked semaphores when the
+# parent is killed. A plain subprocess is silent in both cases, and loky would replace only the launch below.
 _START = """
 import pickle, sys
 sys.path[:], job = pickle.load(sys.stdin.buffer)
@@ -30,6 +33,7 @@ serve(*arguments)
 
 
 def _end_with_parent() -> None:
+    """The parent holds the other end of stdin, which the system closes however the parent ends."""
     os.read(sys.stdin.fileno(), 1)
     os._exit(0)
 

@@ -146,5 +146,5 @@ def test_init_lists_possible_targets_and_does_not_guess_among_them():
 @pytest.mark.parametrize("path", sorted(Path(__file__).parents[2].glob("configs/*.yaml")), ids=lambda path: path.name)
 def test_every_shipped_config_is_valid(path):
     settings = parse_yaml(path.read_text(), path)
-    configs = Space(settings).probes if "search" in settings else [Config(**settings)]
+    configs = Space(settings).example_configs if "search" in settings else [Config(**settings)]
     assert all(Config(**config.plain()).plain() == config.plain() for config in configs)

@@ -19,7 +19,7 @@ from cases import FEATURE_FILES, INPUTS, RUNS, STORED, STUDIES, digraph, new_fil
 import dymag_ode as dm
 from dymag_ode.cli import main
 from dymag_ode.config.loader import Loader
-from dymag_ode.tuning.study import _search
+from dymag_ode.tuning.study import prepare_search
 
 
 def write_inputs():
@@ -64,7 +64,7 @@ def save_study(name, settings, graphs):
     folder.mkdir(parents=True)
     with closing(sqlite3.connect(made / "study.db")) as database:
         (folder / "study.sql").write_text("\n".join(database.iterdump()) + "\n")
-    search = _search(settings, Loader(None, graphs and graphs()))
+    search = prepare_search(settings, Loader(None, graphs and graphs()))
     splits = [[part.tolist() for part in split] for split in (search.outer, *search.splits)]
     facts = {"folder": made.name, "mark": (made / ".study").read_text(), "splits": splits}
     (folder / "facts.json").write_text(json.dumps(facts | {"signals": search.dataset.signals}) + "\n")

@@ -18,7 +18,7 @@ from dymag_ode.config.sections import Config
 from dymag_ode.features.api import level_features
 from dymag_ode.registry import load_plugin
 from dymag_ode.tuning import trials as trials_module
-from dymag_ode.tuning.report import pareto_front
+from dymag_ode.tuning.charts import pareto_front
 from tests.helpers import rings_and_stars, tiny_study
 
 # A field that says which processes ran its trials, and holds each at a gate until the test lets it pass.
@@ -84,6 +84,39 @@ def test_a_study_over_t_solves_once_and_its_best_config_runs(tmp_path, solves):
     assert "that no trial saw" in page and "Pareto front" in page and "<script src" not in page
     run = dm.run(tmp_path / "best.yaml", out=tmp_path / "run")
     assert run.config.features.times == study.best_params["features.times"]
+
+
+def test_the_report_shows_a_users_text_as_text(tmp_path, own_registries):
+    text = "</script><b id=mine>R&D"
+
+    @dm.register(text)
+    class Tagged(dm.ODEFunc):
+        def rhs(self, t, state, graph):
+            return -graph.laplacian(state)
+
+    config = tiny_study({"features.dynamics.name": [text], "features.times": [1, 2]}, data={"name": text})
+    dm.tune(config, graphs=rings_and_stars(), trials=2, out=tmp_path)
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "<b id=mine>" not in page
+    assert page.count("&lt;/script&gt;&lt;b id=mine&gt;R&amp;D") == 5  # the title, heading, winner and two trials
+
+
+def test_what_a_model_remembers_serves_every_trial_and_fold(tmp_path, own_registries):
+    computed = []
+
+    @dm.register_model("remembering")
+    class Remembering(dm.Estimator):
+        class Settings(dm.ModelSettings):
+            level: float = 0.0
+
+        def fit(self, data):
+            data.graphs.remember("work", lambda: computed.append(1))
+
+        def estimate(self, graphs, rows):
+            return np.full((len(rows), 1), self.settings.level)
+
+    config = tiny_study({"model.level": [0.1, 0.2]}, training={"inner_folds": 2}) | {"model": {"name": "remembering"}}
+    assert len(dm.tune(config, trials=2, out=tmp_path).trials) == 2 and computed == [1]
 
 
 def test_a_slice_equals_the_features_of_that_size():
