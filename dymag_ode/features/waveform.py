@@ -1,6 +1,5 @@
 """Waveform convolution: the response to each node's Dirac, used as a convolution kernel."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,73 +18,68 @@ from dymag_ode.graph.options import Laplacian, Symmetrize
 from dymag_ode.integrate.convolution import Convolution
 from dymag_ode.integrate.direct import InitialCondition
 from dymag_ode.integrate.modes import plain_modes
-from dymag_ode.integrate.options import CHECK, Route, SolveOptions
+from dymag_ode.integrate.options import CHECK, NodeValues, Route, SolveOptions, Times
 from dymag_ode.integrate.polynomial import Polynomial
 from dymag_ode.integrate.routes import RoutePlanner
 from dymag_ode.integrate.signals import node_values
 from dymag_ode.integrate.solve import CHECKED_COLUMNS, evolve, start_sizes
-from dymag_ode.integrate.solver import Solver
+from dymag_ode.integrate.solver import DEFAULT_SOLVER, Solver
+from dymag_ode.settings import given_settings, takes_settings
 
 # Stands in for t = 0, since the routes take only positive times. Nothing moves by a rounding error in so short a time.
 INSTANT = 1e-24
 
 
+@takes_settings
 @plain_modes()
 def waveforms(
     graph: Any,
     dynamics: Dynamics = "wave",
-    signal: Any = "x",
-    times: int | Sequence[float] | Tensor = 6,
+    signal: NodeValues = "x",
+    times: Times = 6,
     *,
+    solver: Solver | dict[str, Any] = DEFAULT_SOLVER,
+    route: Route = "auto",
+    check: float | None = CHECK,
+    dtype: torch.dtype | str = torch.float32,
+    device: torch.device | str | int | None = None,
     laplacian: Laplacian = "sym",
     weight: str | None = "auto",
     directed: bool | None = None,
     symmetrize: Symmetrize | None = None,
     self_loops: bool = True,
-    solver: Solver | None = None,
-    route: Route = "auto",
-    check: float | None = CHECK,
-    dtype: torch.dtype = torch.float32,
-    device: torch.device | str | None = None,
 ) -> Tensor:
     """Let node attributes flow: z[j, t] = Σᵢ u⁽ⁱ⁾(j, t)·x[i], where u⁽ⁱ⁾ is the response to a unit Dirac at node i.
 
     The sum runs over the nodes of j's own graph. For a linear field it is one solve of the signal, and for any other it
     takes a solve from every node. Gradients reach the signal, the times, the weights and the field's parameters.
+    The keywords that are not described here are those of `node_features`.
 
     Args:
         graph: A graph in any input form, or many, whose nodes are concatenated.
         dynamics: A field or its name. A list of them is concatenated along C.
         signal: The attributes x: a node attribute's name, or real numbers `[nodes, C]` or `[nodes]`.
         times: An int T for t = 1..T, or increasing times. The first may be 0.
-        laplacian: `"sym"`, `"combinatorial"` or `"rw"`.
-        weight: The edge attribute that holds weights; None ignores them.
-        directed: True keeps arcs as they are given. Otherwise they are mirrored.
-        symmetrize: How to combine unequal weights of an edge's two directions: `"sum"`, `"mean"` or `"max"`.
-        self_loops: False drops every arc from a node to itself.
-        solver: The method and its tolerances; None is `dm.Solver()`.
-        route: `"auto"`, `"spectral"`, `"chebyshev"` or `"direct"`.
-        check: The largest cross-check error allowed; None skips the check.
-        dtype: float32 or float64.
-        device: Where to compute; None is where the graph lies.
 
     Returns:
         `[nodes, T, C]`, complex if a field's snapshots are.
+
+    Raises:
+        InputError: The graph or the signal is malformed.
+        SettingError: A keyword is unknown, or its value is not allowed.
+        FieldError: The field mixes columns, or breaks the contract of `ODEFunc`.
+        SolverError: A solve diverged or, as a `CheckError`, was not accurate enough.
+        LimitError: The result would not fit in memory.
+
+    Examples:
+        >>> z = dm.waveforms(nx.path_graph(3), "heat", [3.0, 0.0, 0.0], times=[0, 20], laplacian="combinatorial")
+        >>> z[:, :, 0].round(decimals=3)  # a row for each node, and a column for each time
+        tensor([[3., 1.],
+                [0., 1.],
+                [0., 1.]])
     """
     refuse_transforms()
-    options = SolveOptions(
-        times=_positive(times),
-        laplacian=laplacian,
-        weight=weight,
-        directed=directed,
-        symmetrize=symmetrize,
-        self_loops=self_loops,
-        solver=Solver() if solver is None else solver,
-        route=route,
-        check=check,
-        dtype=dtype,
-        device=device,  # type: ignore[arg-type]
-    )
+    options = given_settings(SolveOptions, times=_positive(times))
     fields, validated = as_fields(dynamics), as_graph(graph, options)
     x, where = node_values(validated, signal, "The signal"), torch.device(options.device or validated.device)
     parts = [convolve(validated, field, x, options, where) for field in fields]

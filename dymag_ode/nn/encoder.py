@@ -1,21 +1,19 @@
 """A torch layer that computes the features, and can learn the dynamics behind them."""
 
-import copy
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any, get_args
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from dymag_ode.dynamics.base import ODEFunc
-from dymag_ode.dynamics.registry import Dynamics, as_fields
+from dymag_ode.dynamics.registry import Dynamics
 from dymag_ode.errors import SettingError, suggest
 from dymag_ode.features.api import level_features
 from dymag_ode.features.options import FeatureOptions, Level, SourceKind
 from dymag_ode.graph.options import Laplacian, Symmetrize
 from dymag_ode.integrate.options import CHECK, NodeValues, Route, Times
 from dymag_ode.integrate.solver import DEFAULT_SOLVER, Solver
+from dymag_ode.nn.dynamics_layer import DynamicsLayer
 from dymag_ode.nn.scaling import Standardise, compress
 from dymag_ode.settings import given_settings, takes_settings
 
@@ -23,7 +21,7 @@ from dymag_ode.settings import given_settings, takes_settings
 WINDOW = 64
 
 
-class DymagEncoder(nn.Module):
+class DymagEncoder(DynamicsLayer[FeatureOptions]):
     """A layer that maps a `Batch` to features `[graphs, nodes or edges, out_channels]`, scaled for an MLP.
 
     As in batch normalisation, training mode updates the statistics of the scaling, and in evaluation mode a row depends
@@ -75,45 +73,19 @@ class DymagEncoder(nn.Module):
         symmetrize: Symmetrize | None = None,
         self_loops: bool = True,
     ) -> None:
-        super().__init__()
+        super().__init__(dynamics, given_settings(FeatureOptions), learn)
         if level not in get_args(Level):
             raise SettingError(f"level cannot be {level!r}. {suggest(level, get_args(Level))}")
         if sources != "nodes" and level != "graph":
             raise SettingError("`sources` says what a graph pools. For a row an edge, pass level='edge'.")
         self.level: Level = level
         self.sources: SourceKind = sources
-        self.options = given_settings(FeatureOptions)
-        self.fields = nn.ModuleList(as_fields(dynamics))
-        # Parameters passed as times or signals must reach the optimiser.
-        self.given = nn.ParameterDict({key: value for key, value in self.options if isinstance(value, nn.Parameter)})
-        self.logs = nn.ParameterDict()
-        self.rates: list[dict[str, str]] = [{} for _ in self.fields]  # for each field, its rates' keys in `logs`
-        for name in dict.fromkeys([learn] if isinstance(learn, str) else learn):
-            for key, start in self._starts(name).items():
-                self.logs[key] = nn.Parameter(start.log().to(self.options.dtype))
-
         inputs = [each for each in (self.options.signal, self.options.velocity) if each is not None]
         if signal_channels is None and not any(isinstance(each, str) for each in inputs):
             signal_channels = max((torch.as_tensor(each).shape[1:].numel() for each in inputs), default=1)
         per_signal = len(self.fields) * self.options.num_times * self.options.num_hops * self.options.moments
         per_signal *= self.options.orders if level == "graph" else 1
         self.scale = Standardise(signal_channels and signal_channels * per_signal).to(self.options.dtype)
-
-    def _starts(self, name: str) -> dict[str, Tensor]:
-        """The positive numbers behind something to learn: the gaps between the times, or each field's rate."""
-        if name == "times":
-            return {name: torch.tensor((0, *self.options.time_values()), dtype=torch.float64).diff()}
-        numbers, starts = [_numbers(field) for field in as_fields(self.fields)], {}
-        if not (holders := [place for place, each in enumerate(numbers) if name in each]):
-            names = " or ".join(type(field).__name__ for field in self.fields)
-            raise SettingError(f"{names} keeps no number {name!r} to learn. {suggest(name, {'times'}.union(*numbers))}")
-        for place in holders:
-            if not (rate := numbers[place][name]) > 0:
-                raise SettingError(f"A learned rate stays positive, so {name} cannot start at {rate}.")
-            self.rates[place][name] = key = name if len(holders) == 1 else f"{name}_{place}"
-            self.fields[place] = _with_attributes(self.fields[place], {name: rate})
-            starts[key] = torch.tensor(rate, dtype=torch.float64)
-        return starts
 
     @property
     def out_channels(self) -> int:
@@ -124,10 +96,6 @@ class DymagEncoder(nn.Module):
             )
         return len(self.scale.mean)
 
-    def learned(self) -> dict[str, Tensor]:
-        """The present value of everything in `learn`."""
-        return {name: log.double().exp().cumsum(0) if name == "times" else log.exp() for name, log in self.logs.items()}
-
     def forward(self, graph: Any, nodes: Tensor | None = None, edges: Tensor | None = None) -> Tensor:
         """At node or edge level, `nodes` or `edges` picks the rows to compute."""
         picked = {name: rows for name, rows in (("nodes", nodes), ("edges", edges)) if rows is not None}
@@ -137,16 +105,9 @@ class DymagEncoder(nn.Module):
             )
         like = self.scale.mean
         with torch.autocast(like.device.type, enabled=False):
-            values = self.learned()
-            options = {**dict(self.options), **self.given}
-            options["times"] = values.get("times", options["times"])
-            options["dtype"] = torch.promote_types(like.dtype, torch.float32)
-            fields: list[Any] = [
-                _with_attributes(field, {name: values[key] for name, key in rates.items()}) if rates else field
-                for field, rates in zip(self.fields, self.rates, strict=True)
-            ]
+            fields, options = self.present(like.dtype)
             rows = picked.get(f"{self.level}s")
-            features = level_features(graph, fields, self.level, FeatureOptions(**options), rows, self.sources)
+            features = level_features(graph, fields, self.level, options, rows, self.sources)
             x = compress(features).flatten(1).to(like.device)
             if not self.training:
                 return self.scale(x).to(like.dtype)
@@ -156,21 +117,3 @@ class DymagEncoder(nn.Module):
     def extra_repr(self) -> str:
         given = (f"{key}={value!r}" for key, value in self.options if key in self.options.model_fields_set)
         return ", ".join([f"level={self.level!r}", *given])
-
-
-def _numbers(field: ODEFunc) -> dict[str, Any]:
-    held = {**field.own_attributes(), **field._buffers, **field._parameters}
-    return {
-        key: value.item() if isinstance(value, Tensor) else value
-        for key, value in held.items()
-        if (value.dim() == 0 if isinstance(value, Tensor) else isinstance(value, Real) and type(value) is not bool)
-    }
-
-
-def _with_attributes(field: nn.Module, values: dict[str, Any]) -> nn.Module:
-    """A view of the field with some attributes replaced. The original is untouched, as the adjoint needs it to be."""
-    view = copy.copy(field)
-    view._parameters = {key: value for key, value in field._parameters.items() if key not in values}
-    view._buffers = {key: value for key, value in field._buffers.items() if key not in values}
-    vars(view).update(values)
-    return view

@@ -10,7 +10,7 @@ from torch.nn import functional
 from dymag_ode.datasets.target import Task
 from dymag_ode.errors import InputError, SettingError, suggest
 from dymag_ode.estimators.core.training import TrainingConfig
-from dymag_ode.nn.encoder import DymagEncoder
+from dymag_ode.nn.dynamics_layer import DynamicsLayer
 
 _DEFAULTS = TrainingConfig()
 
@@ -19,7 +19,7 @@ class DymagModule(LightningModule):
     """Trains `network`, which maps a batch to logits or values `[items, outputs]`, with AdamW.
 
     A batch is a PyG `Batch` with its targets in `y`, or a pair `(inputs, targets)`. A NaN target is left out of the
-    loss. The rates and times that a `DymagEncoder` learns take `dynamics_learning_rate`, and no weight decay.
+    loss. The rates and times that a layer learns take `dynamics_learning_rate`, and no weight decay.
 
     Args:
         network: Any module.
@@ -95,7 +95,9 @@ class DymagModule(LightningModule):
         return self(batch[0] if isinstance(batch, tuple | list) else batch)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        logs = {log: None for layer in self.modules() if isinstance(layer, DymagEncoder) for log in layer.logs.values()}
+        logs = {
+            log: None for layer in self.modules() if isinstance(layer, DynamicsLayer) for log in layer.logs.values()
+        }
         groups: list[dict[str, Any]] = [
             {"params": [each for each in self.parameters() if each.requires_grad and each not in logs]},
             {"params": list(logs), "lr": self.dynamics_learning_rate, "weight_decay": 0},
