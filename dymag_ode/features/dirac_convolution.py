@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from dymag_ode.dynamics.base import ODEFunc
-from dymag_ode.features.engine import CHECKED_ENTRIES, MomentEngine
+from dymag_ode.features.accuracy import CHECKED_ENTRIES
+from dymag_ode.features.engine import MomentEngine
 from dymag_ode.features.options import FeatureOptions
 from dymag_ode.features.sources import Sources
 from dymag_ode.graph.attributes import place

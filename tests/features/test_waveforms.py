@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from torch_geometric.data import Batch, Data
 
 import dymag_ode as dm
-from dymag_ode.features import dirac_convolution, engine
+from dymag_ode.features import accuracy, dirac_convolution, engine
 from tests.references import KARATE, KINDS, adjacencies, as_data, heat, integrated, laplacian, random_adjacency, wave
 
 TIMES = np.array([0.5, 1.0, 2.5])
@@ -33,7 +33,7 @@ def fisher(adjacency):
 def small_blocks(monkeypatch):
     """Graphs of up to 16 nodes are checked whole, and the karate club takes several blocks."""
     monkeypatch.setattr(engine, "BLOCK_ENTRIES", 1)
-    for module in (engine, dirac_convolution):
+    for module in (accuracy, dirac_convolution):
         monkeypatch.setattr(module, "CHECKED_ENTRIES", 64)
 
 
