@@ -1,0 +1,62 @@
+"""Comparisons of every row of one table with every row of another, for which BLAS has no routine."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba.core import types
+
+from dymag_ode.kernels import simd, switch
+from dymag_ode.kernels.jit import kernel
+
+_HOST = torch.device("cpu")
+_TILE = 16  # rows that stay in the cache while the other table goes by
+
+
+@simd.intrinsic
+def _count_bits(_: Any, word: Any) -> Any:
+    return types.uint64(types.uint64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+@kernel
+def _shared_bits_kernel(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    for first in range(0, len(left), _TILE):
+        for column in range(len(right)):
+            for row in range(first, min(first + _TILE, len(left))):
+                total = np.uint64(0)
+                for word in range(left.shape[1]):
+                    total += _count_bits(left[row, word] & right[column, word])
+                out[row, column] = total
+
+
+@kernel(fastmath={"reassoc"})
+def _manhattan_kernel(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    for first in range(0, len(left), _TILE):
+        for column in range(len(right)):
+            for row in range(first, min(first + _TILE, len(left))):
+                total = np.float32(0)
+                for place in range(left.shape[1]):
+                    total += abs(left[row, place] - right[column, place])
+                out[row, column] = total
+
+
+def shared_bits(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """How many bits each two rows share, `[left, right]`. A row is bytes, in a multiple of eight."""
+    out = np.zeros((len(left), len(right)))
+    if switch.use_kernels(_HOST):
+        _shared_bits_kernel(*(np.ascontiguousarray(each).view(np.uint64) for each in (left, right)), out)
+        return out
+    for first in range(0, left.shape[1], 512):
+        rows, columns = (np.unpackbits(each[:, first : first + 512], 1).astype(np.float32) for each in (left, right))
+        out += rows @ columns.T
+    return out
+
+
+def manhattan(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """The summed absolute difference of each two rows, `[left, right]`, taken in float32."""
+    left, right = (np.ascontiguousarray(each, np.float32) for each in (left, right))
+    if not switch.use_kernels(_HOST):
+        return torch.cdist(torch.from_numpy(left), torch.from_numpy(right), p=1).double().numpy()
+    out = np.empty((len(left), len(right)))
+    _manhattan_kernel(left, right, out)
+    return out
