@@ -6,26 +6,27 @@ from typing import Annotated, Any
 
 import typer
 
-from dymag_ode.cli.app import DataRoot, Overrides, Plugins, app, command_scope, console
+from dymag_ode.cli.app import DataRoot, Overrides, Plugins, app, command_scope, console, error_console
 from dymag_ode.cli.display import print_table, progress_bars
 
 
 @app.command("run")
 def run_command(
-    config: Annotated[Path | None, typer.Argument(help="A YAML config. Without one, a generated task runs.")] = None,
+    config: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="A YAML config, or with --target your data. Without one, a generated task runs.")] = None,
+    target: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="The column to predict; repeatable.")] = None,
     data_root: DataRoot = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="The run's folder; by default new, in runs/.")] = None,
     overrides: Overrides = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a run that is already in --out.")] = False,
     plugins: Plugins = None,
 ) -> None:
-    """Compute features, train a model and cross-validate it."""
+    """Train a model on a config or a file of data, and cross-validate it."""
     with command_scope(plugins):
         with progress_bars() as progress:
             from dymag_ode.running import run
 
             result = run(
-                config, data_root=data_root, out=out, overrides=overrides or (), overwrite=overwrite, progress=progress
+                config, data_root=data_root, out=out, overrides=overrides or (), overwrite=overwrite, target=target, progress=progress, say=error_console.print
             )
         metrics = result.metrics
         if result.summary:
@@ -64,6 +65,8 @@ def _rows(metrics: dict[str, Any]) -> dict[str, str]:
         "Baseline": f"{metrics['baseline']:.4g} ({trivial})",
         "Model": metrics["model"],
     }
+    if "blend" in metrics:
+        rows["Blend"] = ", ".join(f"{name} {weight:.0%}" for name, weight in metrics["blend"].items())
     if metrics["route"]:
         rows["Route"], rows["Evaluations"] = metrics["route"], f"{metrics['nfe']:,}{backward}"
         rows["Cross-check error"] = "not measured" if error is None else f"{error:.1e}"

@@ -1,21 +1,27 @@
 """From a YAML file or a mapping, with overrides, to a config's unvalidated settings."""
 
 from collections.abc import Iterable, Mapping
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from dymag_ode.config.overrides import apply_overrides, parse_yaml
+from dymag_ode.config.overrides import apply_overrides, group_of, parse_yaml
 from dymag_ode.config.sections import Config
 from dymag_ode.datasets.config import PATH_KEYS
 from dymag_ode.errors import SettingError
 from dymag_ode.files import Folder
 
+_CONFIG_ENDINGS = (".yaml", ".yml", ".json")
 ConfigSource = Folder | Mapping[str, Any] | Config
 
 
-def read_settings(source: ConfigSource, overrides: Iterable[str] = (), data_root: Folder = None) -> dict[str, Any]:
-    """The unvalidated contents of a YAML file or a mapping, with `KEY=VALUE` overrides applied."""
+def read_settings(source: ConfigSource, overrides: Iterable[str] = (), data_root: Folder = None, target: Any = None) -> dict[str, Any]:
+    """The unvalidated contents of a YAML file or a mapping, with `KEY=VALUE` overrides applied.
+
+    A folder is the data itself, and so is any file but a config if a `target` is given.
+    """
+    if isinstance(source, str | PathLike) and Path(source).suffix.lower() not in _CONFIG_ENDINGS:
+        source = {"data": {"path": fspath(source)}} if target or Path(source).is_dir() else source
     settings: Any = source.plain() if isinstance(source, Config) else source
     homes = [Path(), *([Path(data_root)] if data_root else [])]
     if isinstance(source, str | PathLike):
@@ -27,8 +33,10 @@ def read_settings(source: ConfigSource, overrides: Iterable[str] = (), data_root
             raise SettingError(f"The config {source} cannot be read: {error.strerror}. Give a YAML file.") from None
     settings = {} if settings is None else settings
     if not isinstance(settings, Mapping) or not all(isinstance(key, str) for key in settings):
-        raise SettingError(f"A config has sections such as `data: {{name: MUTAG}}`, but this one is {settings!r:.80}.")
+        raise SettingError(f"A config has sections such as `data: {{name: MUTAG}}`, but this one is {settings!r:.80}. To train on a file of data, name its column with --target.")
     settings = apply_overrides(settings, overrides)
+    if target:
+        group_of(settings, "data.target")[0]["target"] = target
     if isinstance(data := settings.get("data"), dict) and data.get("path"):
         data |= {key: _located(key, data[key], homes) for key in PATH_KEYS if isinstance(data.get(key), str | PathLike)}
     return settings

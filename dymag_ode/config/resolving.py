@@ -1,5 +1,8 @@
 """Filling in what a config leaves open: first what decides how the data is read, and then what the data decides."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from dymag_ode.config.sections import Config
@@ -7,8 +10,20 @@ from dymag_ode.datasets.config import TARGET_KEYS, DataConfig
 from dymag_ode.datasets.dataset import Dataset
 from dymag_ode.datasets.derived import takes_the_weights
 from dymag_ode.errors import SettingError
+from dymag_ode.estimators.core.registry import MODELS
 from dymag_ode.io.columns import are_place_names
 from dymag_ode.metrics.core.registry import metric_for
+
+
+def with_model_name(settings: dict[str, Any], default: str = "auto") -> dict[str, Any]:
+    """Unvalidated settings, with the model that they mean if they name none.
+
+    That is `default`, unless they set or search any key of `features` or `model`, or have no `data`.
+    """
+    search = settings.get("search")
+    searched = {str(key).partition(".")[0] for key in search} if isinstance(search, Mapping) else set()
+    means_mlp = any(settings.get(section) or section in searched for section in ("features", "model"))
+    return settings if means_mlp or not settings.get("data") else settings | {"model": {"name": default}}
 
 
 def before_reading(config: Config, has_graphs: bool) -> Config:
@@ -43,7 +58,7 @@ def after_reading(config: Config, dataset: Dataset, has_graphs: bool) -> Config:
         folds = min(folds, len(dataset.given)) if "folds" in how.model_fields_set else len(dataset.given)
     has_names = dataset.signals and not are_place_names(dataset.signals)
     if has_names and "signal" not in features.model_fields_set:
-        features = features.model_copy(update={"signal": "x"})
+        features = features.model_copy(update={"signal": MODELS[config.model.name].default_signal})
     data = data.model_copy(update={"task": dataset.target.task})
     config = config.model_copy(update={"data": data, "features": features})
     metric = metric_for(dataset.target, how.metric)

@@ -1,6 +1,7 @@
 """Training and scoring every fold of a run, and gathering what they gave."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Lock
@@ -10,6 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from dymag_ode.config.loader import Loader
+from dymag_ode.config.resolving import with_model_name
 from dymag_ode.config.sections import Config
 from dymag_ode.datasets.dataset import Dataset, Split
 from dymag_ode.datasets.splits import separated_copies
@@ -17,9 +19,12 @@ from dymag_ode.errors import SettingError
 from dymag_ode.estimators.core.cost import total
 from dymag_ode.estimators.core.estimator import estimates_of
 from dymag_ode.estimators.core.predictor import Predictor
+from dymag_ode.metrics.core.registry import METRICS
+from dymag_ode.evaluation.final_model import final_predictor
 from dymag_ode.evaluation.finished_folds import FinishedFolds
 from dymag_ode.evaluation.folds import (
     Fold,
+    all_scores,
     baseline,
     is_pooled,
     outer_splits,
@@ -80,6 +85,7 @@ class FoldTrainer(Protocol):
 
     config: Config
     dataset: Dataset
+    loader: Loader
     code: list[dict[str, str]]  # digests of the plug-ins
 
     def check(self, split: Split) -> None:
@@ -91,7 +97,7 @@ class FoldTrainer(Protocol):
         """What `config.yaml` holds."""
 
 
-def cross_validate(trainer: FoldTrainer, out: Folder, overwrite: bool, progress: Progress, start: float) -> Run:
+def cross_validate(trainer: FoldTrainer, out: Folder, overwrite: bool, say: Callable[[str], None], start: float) -> Run:
     """Train the folds that `out` does not hold yet, and write the run. `start` is when its clock began."""
     resolved, dataset = trainer.config, trainer.dataset
     splits = outer_splits(resolved, dataset)
@@ -104,10 +110,14 @@ def cross_validate(trainer: FoldTrainer, out: Folder, overwrite: bool, progress:
             if (fold := kept.load(number, split)) is None:
                 kept.save(number, fold := trainer.train(split, number))
             folds.append(fold)
-            progress("Folds", number + 1, len(splits))
+            if fold.score is not None and len(splits) > 1:
+                say(f"Fold {number + 1} of {len(splits)}: {METRICS[str(resolved.training.metric)].label} {fold.score:.4g}")
+            trainer.loader.progress("Folds", number + 1, len(splits))
         metrics = _metrics(resolved, dataset, folds)
+        model = final_predictor(trainer.loader, dataset, folds)
+        if blends := [each.blend() for each in model.models if each.blend()]:
+            metrics["blend"] = {name: np.mean([each.get(name, 0) for each in blends]) for name in blends[0]}
         metrics["seconds"] = perf_counter() - start
-        model = _predictor(dataset, folds)
         with _WRITING:
             write_run(folder, trainer.settings(), metrics, model, dataset, folds)
     return Run(folder, resolved, metrics, model, dataset.summary)
@@ -119,18 +129,14 @@ class PlainFolds:
     def __init__(self, settings: dict[str, Any], loader: Loader) -> None:
         if settings.get("objectives"):
             raise SettingError("`objectives` are what a `search` aims for. Add a search, or remove them.")
-        self.config, self.dataset, self.graphs = loader.load(Config(**settings))
-        self.code = [self.config.code()]
+        self.config, self.dataset, self.graphs = loader.load(Config(**with_model_name(settings)))
+        self.loader, self.code = loader, [self.config.code()]
 
     def check(self, split: Split) -> None:
         pass
 
     def train(self, split: Split, number: int) -> Fold:
-        fold = train_fold(self.config, self.dataset, self.graphs, split, number)
-        if not fold.model.trains_by_steps:  # it learns from the validation rows too
-            return fold
-        estimates = estimates_of(fold.model, self.graphs, split.validation)
-        return replace(fold, validation=scored(self.config, self.dataset, split.validation, estimates))
+        return train_fold(self.config, self.dataset, self.graphs, split, number)
 
     def settings(self) -> dict[str, Any]:
         return self.config.plain()
@@ -148,6 +154,7 @@ def _metrics(config: Config, dataset: Dataset, folds: list[Fold]) -> dict[str, A
         "mean": overall_score(config, dataset, splits, [fold.estimates for fold in folds], pooled),
         "std": float(np.std([score for score in scores if score is not None] or [0])),
         "pooled": pooled,
+        "scores": all_scores(dataset, splits, [fold.estimates for fold in folds]),
         "baseline": baseline(config, dataset, splits),
         "validation": None if None in validation else float(np.mean(validation)),
         "data": dataset.name,
@@ -169,14 +176,3 @@ def _metrics(config: Config, dataset: Dataset, folds: list[Fold]) -> dict[str, A
         "chosen": [fold.chosen for fold in folds],
     }
     return metrics | {name: values for name, values in each_fold.items() if any(values)}
-
-
-def _predictor(dataset: Dataset, folds: list[Fold]) -> Predictor:
-    """New data is read once. If a search chose how to read, the folds that agree with most others are kept."""
-    ways = [(fold.config.data.reading(), fold.config.features.reading(), fold.signals) for fold in folds]
-    way = Counter(ways).most_common(1)[0][0]
-    models = [fold.model for fold, each in zip(folds, ways, strict=True) if each == way]
-    reading, first = way[0], dataset.graphs[0]
-    if not folds[0].config.data.path and "contact_cutoff" in first:  # structures that the user read
-        reading = reading.model_copy(update={"cutoff": float(first.contact_cutoff)})
-    return Predictor(dataset.level, dataset.target, models, reading, way[2])

@@ -1,7 +1,7 @@
 """From a config to its splits, and from one split to a scored model."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,9 @@ from dymag_ode.estimators.core.cost import Cost, measured
 from dymag_ode.estimators.core.estimator import Estimator, TrainingData, estimates_of
 from dymag_ode.estimators.core.graph_store import GraphStore
 from dymag_ode.estimators.core.registry import make_model
+from dymag_ode.estimators.core.uncertainty import half_widths
 from dymag_ode.integrate.modes import plain_modes
-from dymag_ode.metrics.core.registry import METRICS, metric_for
+from dymag_ode.metrics.core.registry import METRICS, metric_for, suitable_metrics
 from dymag_ode.metrics.core.scoring import needs_pooling, scorable, score, trivial_estimates
 from dymag_ode.seeds import Seeded
 
@@ -93,6 +94,15 @@ def overall_score(
     return None if None in scores else float(np.mean(scores))
 
 
+def all_scores(dataset: Dataset, splits: Sequence[Split], estimates: Sequence[np.ndarray]) -> dict[str, float | None]:
+    """The overall score by every metric that suits the task."""
+    scores = {}
+    for name in suitable_metrics(dataset.target):
+        config = Config().with_training(metric=name)
+        scores[name] = overall_score(config, dataset, splits, estimates, is_pooled(config, dataset, splits))
+    return scores
+
+
 def baseline(config: Config, dataset: Dataset, splits: Sequence[Split]) -> float | None:
     """The score of the commonest class, or the mean, of the rows that each model may see."""
     guesses = [trivial_estimates(dataset.target, dataset.values[split.seen]) for split in splits]
@@ -117,6 +127,7 @@ class Fold:
     seconds: float
     validation: float | None = None  # the score by which configs can be compared without the test rows
     chosen: dict[str, Any] | None = None  # by a search
+    half_widths: list[float] | None = None  # of intervals, from the model's errors on its own held-out rows
 
 
 @plain_modes()
@@ -136,15 +147,21 @@ def train_fold(
 
     before = graphs.sharing.seconds
     with measured() as fitting:
-        model = fitted_model(config, dataset, graphs, split, number, scoring)
+        model, data = fitted_model(config, dataset, graphs, split, number, scoring)
     cost = model.cost(graphs, fitting)
     seconds = 0 if cost is fitting else fitting.seconds - (graphs.sharing.seconds - before)
     estimates = estimates_of(model, graphs, split.test)
-    model.note_needs(graphs)
     score = scored(config, dataset, split.test, estimates)
-    return Fold(config, dataset.signals, split, model, estimates, score, cost, seconds)
+    fold = Fold(config, dataset.signals, split, model, estimates, score, cost, seconds)
+    rows, held_out = model.held_out(data)
+    if len(rows) and dataset.target.task == "regression":
+        fold = replace(fold, half_widths=half_widths(dataset.values[rows], held_out).tolist())
+    if (is_validation := np.isin(rows, split.validation)).any():
+        fold = replace(fold, validation=scored(config, dataset, rows[is_validation], held_out[is_validation]))
+    return fold
 
 
+@plain_modes()
 @torch.enable_grad()
 def fitted_model(
     config: Config,
@@ -152,8 +169,8 @@ def fitted_model(
     graphs: GraphStore,
     split: Split,
     number: int,
-    watch: Callable[[int, np.ndarray], None],
-) -> Estimator:
+    watch: Callable[[int, np.ndarray], None] = lambda epoch, estimates: None,
+) -> tuple[Estimator, TrainingData]:
     """A model that was shown only the targets of the split's training and validation rows."""
     random = Seeded(int(np.random.SeedSequence([config.training.seed, number]).generate_state(1)[0]))
     with random:
@@ -162,5 +179,7 @@ def fitted_model(
     values[split.seen] = dataset.values[split.seen]
     is_by_graph = dataset.level == "graph" or config.training.split in ("graphs", "scaffold")
     groups = dataset.originals(rows) if is_by_graph else rows
-    model.fit(TrainingData(graphs, values, split._replace(test=rows[:0]), groups, config.training, random, watch))
-    return model
+    data = TrainingData(graphs, values, split._replace(test=rows[:0]), groups, config.training, random, watch)
+    model.fit(data)
+    model.note_needs(graphs)
+    return model, data

@@ -6,6 +6,6 @@ from sklearn.metrics import roc_auc_score
 from dymag_ode.metrics.core.registry import register_metric
 
 
-@register_metric("ROC-AUC", regression=False, maximise=True, compares=True, ranks=True)
+@register_metric("ROC-AUC", regression=False, maximise=True, compares=True, per_class=True, ranks=True)
 def roc_auc(truth: np.ndarray, estimate: np.ndarray) -> float:
     return roc_auc_score(truth, estimate)

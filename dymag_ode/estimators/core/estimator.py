@@ -90,6 +90,11 @@ class Estimator(Resizing, ABC):
     reads_weights: ClassVar[bool] = False
     """It reads the edges' weights even without the input `dynamics`."""
 
+    default_signal: ClassVar[str | None] = "x"
+    """What scales the Diracs where a file names its node columns and the config says nothing."""
+    is_refitted: ClassVar[bool] = False
+    """After a cross-validation, one model of all rows is saved in place of the folds' own."""
+
     needs: tuple[str, ...] = ()  # of new graphs, beyond what the settings say: "x", "weights" or "no weights"
 
     def __init__(self, features: FeatureConfig, settings: Any, target: Target, level: Level) -> None:
@@ -137,7 +142,7 @@ class Estimator(Resizing, ABC):
 
     def embed(self, graphs: GraphStore, rows: np.ndarray) -> np.ndarray:
         """`[rows, columns]`: rows that the model finds alike lie near each other."""
-        return self.inputs.table(graphs, rows).numpy()
+        return torch.cat([*self.inputs.blocks(graphs, rows)]).numpy()
 
     def log_odds_or_values(self, graphs: GraphStore, rows: np.ndarray) -> np.ndarray:
         """What `explain` compares. Probabilities would round to one, and hide every effect."""
@@ -158,6 +163,10 @@ class Estimator(Resizing, ABC):
 
     def learned(self) -> dict[str, Any]:
         """The rates and times that training chose, for the run's report."""
+        return {}
+
+    def blend(self) -> dict[str, float]:
+        """The weight of each model that this one blends, for the run's report."""
         return {}
 
     def note_needs(self, graphs: GraphStore) -> None:
@@ -182,6 +191,12 @@ def estimates_of(model: Estimator, graphs: GraphStore, rows: RowNumbers = None) 
             f"[{len(rows)}, {model.target.width}]: a row for each row, and a column for each class or target."
         )
     return estimates
+
+
+def embedding_of(model: Estimator, graphs: GraphStore, rows: np.ndarray) -> np.ndarray:
+    """A fitted model's `embed`, likewise."""
+    with plain_modes(), torch.no_grad():
+        return np.asarray(model.eval().embed(graphs, rows), np.float32)
 
 
 def tensors_under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -65,6 +65,9 @@ class LearnedDynamics(ScaledEstimator):
     def outputs(self, graphs: GraphStore, rows: np.ndarray) -> Tensor:
         return self.head(self._encode(graphs, torch.from_numpy(rows)).float())
 
+    def embed(self, graphs: GraphStore, rows: np.ndarray) -> np.ndarray:
+        return self._encode(graphs, torch.from_numpy(rows)).numpy()
+
     def features_layer(self) -> tuple[Standardise, Level]:
         return self.encoder.scale, self.level
 

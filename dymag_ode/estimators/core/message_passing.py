@@ -61,6 +61,12 @@ class MessagePassing(ScaledEstimator):
     def outputs(self, graphs: GraphStore, rows: np.ndarray) -> Tensor:
         return _OnRows(self, graphs).eval()(torch.from_numpy(rows))
 
+    def embed(self, graphs: GraphStore, rows: np.ndarray) -> np.ndarray:
+        """What the head reads."""
+        network = _OnRows(self, graphs).eval()
+        network.head = nn.Identity()
+        return network(torch.from_numpy(rows)).numpy()
+
 
 class _OnRows(nn.Module):
     """From row numbers to outputs, through the graphs that hold those rows."""

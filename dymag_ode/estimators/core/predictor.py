@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from hashlib import sha256
@@ -15,10 +15,11 @@ import safetensors.torch
 
 from dymag_ode import __version__
 from dymag_ode.datasets.target import Target
-from dymag_ode.errors import DymagError, InputError
-from dymag_ode.estimators.core.estimator import Estimator, estimates_of, tensors_under
+from dymag_ode.errors import DymagError, InputError, SettingError
+from dymag_ode.estimators.core.estimator import Estimator, embedding_of, estimates_of, tensors_under
 from dymag_ode.estimators.core.graph_store import GraphStore
 from dymag_ode.estimators.core.registry import make_model, model_settings
+from dymag_ode.estimators.core.uncertainty import Uncertainty
 from dymag_ode.features.config import FeatureConfig
 from dymag_ode.features.options import Level
 from dymag_ode.features.sources import row_owners
@@ -46,7 +47,7 @@ class Predictor:
     Attributes:
         level: `"graph"`, `"node"` or `"edge"`.
         target: The task, and the names of the targets and classes.
-        models: One for each fold.
+        models: One for each fold, or a single one that was fitted to all rows.
         reading: How the run read its file, less its tables.
         signals: The names of the columns of x that it found.
 
@@ -64,6 +65,7 @@ class Predictor:
     models: Sequence[Estimator]
     reading: ReadOptions = field(default_factory=ReadOptions)
     signals: tuple[str, ...] = ()
+    uncertainty: Uncertainty | None = None  # a run of format 1 has none
 
     def __repr__(self) -> str:
         kinds = " or ".join(dict.fromkeys(each.settings.name for each in self.models))
@@ -111,9 +113,52 @@ class Predictor:
     def averaged(self, graphs: GraphStore, rows: np.ndarray | None = None) -> np.ndarray:
         return np.mean([estimates_of(model, graphs, rows) for model in self.models], axis=0)
 
-    def of_graph(self, graph: Graph) -> np.ndarray:
-        """The estimates for graphs that are already validated."""
-        return self.averaged(GraphStore(graph))
+    def columns(self, graph: Graph) -> np.ndarray:
+        """For graphs that are already validated: the estimates and then, if the run has it, the novelty."""
+        graphs = GraphStore(graph)
+        return np.column_stack([self.averaged(graphs), *([self._novelty(graphs)] if self.uncertainty else [])])
+
+    def named_columns(self, columns: np.ndarray) -> dict[str, np.ndarray]:
+        """From what `columns` gave to the table that `predict` writes."""
+        estimates = columns[:, : self.target.width]
+        table = self.target.columns(estimates)
+        if self.uncertainty and self.target.task == "regression":
+            for name, ends in zip(self.target.names, self._around(estimates).transpose(1, 2, 0), strict=True):
+                table[f"low {name}"], table[f"high {name}"] = ends
+        return table | ({"novelty": columns[:, -1]} if self.uncertainty else {})
+
+    def _for_rows(self, graphs: Any, compute: Callable[[GraphStore], np.ndarray], progress: Progress) -> np.ndarray:
+        """What `compute` gives for new graphs, with NaN in the rows of those that failed."""
+        graphs = list(graphs) if is_many(graphs) else graphs
+        graph = self.graph(graphs)
+        with ExitStack() as scope:
+            unchecked = scope.enter_context(collecting_failures()) if graph.num_graphs > 1 else {}
+            results = compute(GraphStore(graph, progress))
+        if unchecked:
+            results[np.isin(row_owners(graph, self.level), list(unchecked))] = np.nan
+            count, first = len(unchecked), min(unchecked)
+            text = f"{count:,} of the graphs have no prediction. The first is graph {first}. {unchecked[first]}"
+            warnings.warn(text, stacklevel=3)
+        if self.level == "graph":
+            # A Batch holds a list of reasons, and a single graph one.
+            failed = np.hstack([np.empty(0, str), *(getattr(each, "failure", "") for each in listed(graphs))]) != ""
+            if len(failed) == len(results):
+                results[failed] = np.nan
+        return results
+
+    def _embedding(self, graphs: GraphStore) -> np.ndarray:
+        return embedding_of(self.models[0], graphs, np.arange(graphs.count(self.features, self.level)))
+
+    def _known_uncertainty(self) -> Uncertainty:
+        if self.uncertainty is None:
+            raise InputError("This run was saved before runs had intervals and novelty. Run its config again.")
+        return self.uncertainty
+
+    def _novelty(self, graphs: GraphStore) -> np.ndarray:
+        return self._known_uncertainty().novelty(self._embedding(graphs))
+
+    def _around(self, estimates: np.ndarray) -> np.ndarray:
+        return estimates[..., None] + self._known_uncertainty().half_widths.numpy()[:, None] * [-1, 1]
 
     def estimates(self, graphs: Any, progress: Progress = silent) -> np.ndarray:
         """`[rows, outputs]`: the probabilities of `target.classes` or of the labels, or the values.
@@ -121,24 +166,32 @@ class Predictor:
         A graph that `read_graphs` marked as failed gets NaN. So does one of several that fails its cross-check, with a
         warning that says why.
         """
-        graphs = list(graphs) if is_many(graphs) else graphs
-        graph = self.graph(graphs)
-        with ExitStack() as scope:
-            unchecked = scope.enter_context(collecting_failures()) if graph.num_graphs > 1 else {}
-            estimates = self.averaged(GraphStore(graph, progress))
-        if unchecked:
-            estimates[np.isin(row_owners(graph, self.level), list(unchecked))] = np.nan
-            first = min(unchecked)
-            text = (
-                f"{len(unchecked):,} of the graphs have no prediction. The first is graph {first}. {unchecked[first]}"
-            )
-            warnings.warn(text, stacklevel=2)
-        if self.level == "graph":
-            # A Batch holds a list of reasons, and a single graph one.
-            failed = np.hstack([np.empty(0, str), *(getattr(each, "failure", "") for each in listed(graphs))]) != ""
-            if len(failed) == len(estimates):
-                estimates[failed] = np.nan
-        return estimates
+        return self._for_rows(graphs, self.averaged, progress)
+
+    def intervals(self, graphs: Any) -> np.ndarray:
+        """The low and the high end of a 90% interval for each value: `[rows, 2]`, or `[rows, targets, 2]` for many.
+
+        Nine in ten rows that are like the run's own fall inside. Rows of high `novelty` may not.
+
+        Raises:
+            SettingError: The task is not a regression.
+        """
+        if self.target.task != "regression":
+            raise SettingError(f"Intervals are for regression. For {self.target.task}, `estimates` gives probabilities.")
+        ends = self._around(self.estimates(graphs))
+        return ends[:, 0] if len(self.target.names) == 1 else ends
+
+    def novelty(self, graphs: Any) -> np.ndarray:
+        """`[rows]`: how unlike the training data each row is.
+
+        It is the distance to the nearest training row, in `embed`. At 1 that is as far as training rows usually lie
+        from each other.
+        """
+        return self._for_rows(graphs, self._novelty, silent)
+
+    def embed(self, graphs: Any) -> np.ndarray:
+        """`[rows, columns]`: coordinates in which rows that the model finds alike lie near each other."""
+        return self._for_rows(graphs, self._embedding, silent)
 
     def predict(self, graphs: Any) -> np.ndarray:
         """Class names, labels of 0 and 1, or values in the target's units: `[rows]`, or `[rows, targets]` for many.
@@ -156,6 +209,7 @@ class Predictor:
         state = {
             f"{place}.{name}": each for place, model in enumerate(self.models) for name, each in model.save().items()
         }
+        state |= {f"uncertainty.{name}": each for name, each in self.uncertainty.tensors().items()} if self.uncertainty else {}
         weights = safetensors.torch.save({name: value.contiguous().clone() for name, value in state.items()})
         settings: dict[str, Any] = {
             "format": FORMAT,
@@ -223,7 +277,9 @@ def load(run: str | PathLike[str]) -> Predictor:
             for place, (model, each) in enumerate(zip(models, settings["models"], strict=True)):
                 model.needs = tuple(each["needs"])
                 model.load(tensors_under(str(place), tensors))
-        return Predictor(level, target, models, ReadOptions(**settings["reading"]), tuple(settings["signals"]))
+        uncertainty = Uncertainty(**kept) if (kept := tensors_under("uncertainty", tensors)) else None
+        reading, signals = ReadOptions(**settings["reading"]), tuple(settings["signals"])
+        return Predictor(level, target, models, reading, signals, uncertainty)
     except DymagError:
         raise
     except (OSError, ValueError, LookupError, TypeError, RuntimeError) as error:

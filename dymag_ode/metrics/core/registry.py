@@ -18,19 +18,20 @@ class Metric(NamedTuple):
     regression: bool
     maximise: bool
     compares: bool  # rows with one another, and so needs two different targets
-    ranks: bool  # by each class's probability, and not by the class that is predicted
+    per_class: bool  # each class is scored against the rest; of two, only the second
+    ranks: bool  # by probabilities or values, of which only the order counts
 
 
 METRICS = Registry[Metric]("metric", "dymag_ode.metrics")
 
 
 def register_metric(
-    label: str, *, regression: bool, maximise: bool, compares: bool = False, ranks: bool = False
+    label: str, *, regression: bool, maximise: bool, compares: bool = False, per_class: bool = False, ranks: bool = False
 ) -> Callable[[ColumnScore], ColumnScore]:
     """Decorate the function that scores one column. Its name becomes the metric's."""
 
     def add(function: ColumnScore) -> ColumnScore:
-        METRICS.add(function.__name__, Metric(label, function, regression, maximise, compares, ranks), function)
+        METRICS.add(function.__name__, Metric(label, function, regression, maximise, compares, per_class, ranks), function)
         return function
 
     return add
@@ -38,7 +39,7 @@ def register_metric(
 
 def metric_name(spelling: str) -> str:
     """The key in `METRICS` of a name as people write it, such as ROC-AUC or R²."""
-    name = spelling.lower().replace("-", "_").replace("²", "2")
+    name = spelling.lower().replace("-", "_").replace(" ", "_").replace("²", "2")
     if name not in METRICS:
         raise METRICS.unknown(spelling)
     return name

@@ -9,21 +9,25 @@ from dymag_ode.datasets.target import Target
 from dymag_ode.metrics.core.registry import METRICS
 
 
+def _columns(name: str, target: Target, values: np.ndarray) -> np.ndarray:
+    """Values with a column for each thing that is scored on its own: a target, a label or a class."""
+    return target.certain(values) if METRICS[name].per_class else values
+
+
 def scorable(name: str, target: Target, values: np.ndarray) -> np.ndarray:
-    """The target's columns, or for ROC-AUC its classes, on which these rows have a score."""
-    columns = (target.certain(values) if METRICS[name].ranks else values).T
-    return np.flatnonzero([len(np.unique(each[~np.isnan(each)])) > METRICS[name].compares for each in columns])
+    """The target's columns, or its classes, on which these rows have a score."""
+    counts = [len(np.unique(each[~np.isnan(each)])) for each in _columns(name, target, values).T]
+    columns = np.flatnonzero(np.array(counts) > METRICS[name].compares)
+    return columns[1:] if METRICS[name].per_class and len(target.classes) == 2 else columns
 
 
 def score(name: str, target: Target, values: np.ndarray, estimates: np.ndarray) -> float | None:
-    """The mean over target columns, each scored where it is known. ROC-AUC takes each class against the rest.
+    """The mean over targets, labels or classes, each scored where it is known.
 
-    None if no column has a score, as when ROC-AUC meets a single class.
+    None if none of them has a score, as when ROC-AUC meets a single class.
     """
-    columns = scorable(name, target, values)
-    values, estimates = (
-        (target.certain(values), estimates) if METRICS[name].ranks else (values, target.decide(estimates))
-    )
+    columns, values = scorable(name, target, values), _columns(name, target, values)
+    estimates = estimates if METRICS[name].ranks else _columns(name, target, target.decide(estimates))
     scores = []
     for truth, estimate in zip(values.T[columns], estimates.T[columns], strict=True):
         known = ~np.isnan(truth)
