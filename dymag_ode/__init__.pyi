@@ -48,8 +48,8 @@ from .integrate.stats import Stats as Stats
 from .integrate.stats import record as record
 from .io.api import read_graphs as read_graphs
 from .nn.encoder import DymagEncoder as DymagEncoder
-from .plotting.api import plot as plot
 from .nn.waveform_conv import WaveformConv as WaveformConv
+from .plotting.api import plot as plot
 from .running import run as run
 from .tuning.study import tune as tune
 

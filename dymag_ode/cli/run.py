@@ -12,8 +12,15 @@ from dymag_ode.cli.display import print_table, progress_bars
 
 @app.command("run")
 def run_command(
-    config: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="A YAML config, or with --target your data. Without one, a generated task runs.")] = None,
-    target: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="The column to predict; repeatable.")] = None,
+    config: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[FILE]", help="A YAML config, or with --target your data. Without one, a generated task runs."
+        ),
+    ] = None,
+    target: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="The column to predict; repeatable.")
+    ] = None,
     data_root: DataRoot = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="The run's folder; by default new, in runs/.")] = None,
     overrides: Overrides = None,
@@ -26,7 +33,14 @@ def run_command(
             from dymag_ode.running import run
 
             result = run(
-                config, data_root=data_root, out=out, overrides=overrides or (), overwrite=overwrite, target=target, progress=progress, say=error_console.print
+                config,
+                data_root=data_root,
+                out=out,
+                overrides=overrides or (),
+                overwrite=overwrite,
+                target=target,
+                progress=progress,
+                say=error_console.print,
             )
         metrics = result.metrics
         if result.summary:

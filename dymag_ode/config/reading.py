@@ -15,7 +15,9 @@ _CONFIG_ENDINGS = (".yaml", ".yml", ".json")
 ConfigSource = Folder | Mapping[str, Any] | Config
 
 
-def read_settings(source: ConfigSource, overrides: Iterable[str] = (), data_root: Folder = None, target: Any = None) -> dict[str, Any]:
+def read_settings(
+    source: ConfigSource, overrides: Iterable[str] = (), data_root: Folder = None, target: Any = None
+) -> dict[str, Any]:
     """The unvalidated contents of a YAML file or a mapping, with `KEY=VALUE` overrides applied.
 
     A folder is the data itself, and so is any file but a config if a `target` is given.
@@ -33,7 +35,10 @@ def read_settings(source: ConfigSource, overrides: Iterable[str] = (), data_root
             raise SettingError(f"The config {source} cannot be read: {error.strerror}. Give a YAML file.") from None
     settings = {} if settings is None else settings
     if not isinstance(settings, Mapping) or not all(isinstance(key, str) for key in settings):
-        raise SettingError(f"A config has sections such as `data: {{name: MUTAG}}`, but this one is {settings!r:.80}. To train on a file of data, name its column with --target.")
+        raise SettingError(
+            f"A config has sections such as `data: {{name: MUTAG}}`, but this one is {settings!r:.80}. "
+            "To train on a file of data, name its column with --target."
+        )
     settings = apply_overrides(settings, overrides)
     if target:
         group_of(settings, "data.target")[0]["target"] = target

@@ -15,15 +15,15 @@ from dymag_ode.io.columns import are_place_names
 from dymag_ode.metrics.core.registry import metric_for
 
 
-def with_model_name(settings: dict[str, Any], default: str = "auto") -> dict[str, Any]:
+def with_model_name(settings: dict[str, Any]) -> dict[str, Any]:
     """Unvalidated settings, with the model that they mean if they name none.
 
-    That is `default`, unless they set or search any key of `features` or `model`, or have no `data`.
+    That is `auto`, unless they set or search any key of `features` or `model`, or have no `data`.
     """
     search = settings.get("search")
     searched = {str(key).partition(".")[0] for key in search} if isinstance(search, Mapping) else set()
     means_mlp = any(settings.get(section) or section in searched for section in ("features", "model"))
-    return settings if means_mlp or not settings.get("data") else settings | {"model": {"name": default}}
+    return settings if means_mlp or not settings.get("data") else settings | {"model": {"name": "auto"}}
 
 
 def before_reading(config: Config, has_graphs: bool) -> Config:

@@ -6,7 +6,6 @@ from typing import Any
 from dymag_ode.config.sections import Config
 from dymag_ode.datasets.own import may_be_classes
 from dymag_ode.datasets.target import guess_task
-from dymag_ode.estimators.core.settings import MlpSettings
 from dymag_ode.io.reader import Reader
 from dymag_ode.io.tables import joins
 from dymag_ode.io.tables.table import Table, id_columns, plain
@@ -92,22 +91,22 @@ def starter_config(config: Config) -> tuple[str, str]:
         config.training,
     )
     lines += [
-        "features:",
+        "model:",
+        _line("name", "auto", "a blend of what suits the data; or waveform_kernel, waveform_net, mlp, gin, ..."),
+        "features:                           # for mlp, the paper's model",
         _line("dynamics", "sprott" if reading.directed else "wave", "`dymag-ode dynamics` lists the others"),
         _line("times", features.times, "snapshots at t = 1..T, or a list of times"),
         _line("hops", features.hops, "how far around each node to look"),
-        *([_line("signal", "x", "the node columns above; null uses the structure alone")] if reader.signals else []),
         *(f"  {key}: {_value(value)}" for key, value in reading.model_dump(exclude_defaults=True).items()),
-        "model:",
-        _line("hidden", MlpSettings().hidden, "the MLP's widths"),
-        _line("dropout", MlpSettings().dropout, "raise it if there is little data"),
         "training:",
         *([] if options.split else [_line("folds", training.folds, "of the cross-validation")]),
         _line("split", training.split, "stratified, given (by data.split)" + " or scaffold" * molecules),
-        _line("metric", "rmse" if task == "regression" else None, "accuracy, roc_auc, mse, rmse, mae or r2"),
+        _line(
+            "metric", "rmse" if task == "regression" else None, "or accuracy, roc_auc, pr_auc, mae, r2, spearman, ..."
+        ),
         "# search:                           # for `dymag-ode tune`, or to tune inside each fold of a run",
+        "#   model.name: [waveform_kernel, mlp]",
+        "#   model.time_scale: {low: 0.5, high: 2.0, log: true}",
         "#   features.times: {low: 2, high: 20}",
-        "#   features.dynamics.name: [heat, wave]",
-        "#   training.learning_rate: {low: 1e-4, high: 1e-2, log: true}",
     ]
     return "\n".join(lines) + "\n", f"{reader.summary}\n{advice}"

@@ -126,7 +126,9 @@ class Auto(Estimator):
     def save(self) -> dict[str, Tensor]:
         """The members' settings are kept too, so that a saved run outlives a change to their defaults."""
         text = json.dumps({"members": [each.settings.model_dump() for each in self.members], "shares": self.shares})
-        tensors = {f"{place}.{name}": each for place, model in enumerate(self.members) for name, each in model.save().items()}
+        tensors = {
+            f"{place}.{name}": each for place, model in enumerate(self.members) for name, each in model.save().items()
+        }
         own = {"weights": self.weights, "calibration": self.calibration}
         return tensors | own | {"json": torch.tensor(list(text.encode()), dtype=torch.uint8)}
 

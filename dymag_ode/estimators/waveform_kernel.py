@@ -65,7 +65,7 @@ class WaveformKernel(Estimator):
         return InputTable(self.features, (), self.level)
 
     def fit(self, data: TrainingData) -> None:
-        random = np.random.default_rng(torch.randint(2**62, (), generator=data.random.generator()).item())
+        random = np.random.default_rng(int(torch.randint(2**62, (), generator=data.random.generator())))
         rows = self._centres_first(data, random)
         rows, self._unused = np.split(rows, [self.settings.max_rows])
         self.describer.fit(data.graphs, rows, random)

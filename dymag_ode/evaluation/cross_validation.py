@@ -1,8 +1,7 @@
 """Training and scoring every fold of a run, and gathering what they gave."""
 
-from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from threading import Lock
 from time import perf_counter
@@ -17,9 +16,7 @@ from dymag_ode.datasets.dataset import Dataset, Split
 from dymag_ode.datasets.splits import separated_copies
 from dymag_ode.errors import SettingError
 from dymag_ode.estimators.core.cost import total
-from dymag_ode.estimators.core.estimator import estimates_of
 from dymag_ode.estimators.core.predictor import Predictor
-from dymag_ode.metrics.core.registry import METRICS
 from dymag_ode.evaluation.final_model import final_predictor
 from dymag_ode.evaluation.finished_folds import FinishedFolds
 from dymag_ode.evaluation.folds import (
@@ -30,13 +27,12 @@ from dymag_ode.evaluation.folds import (
     outer_splits,
     overall_score,
     require_score,
-    scored,
     train_fold,
 )
 from dymag_ode.evaluation.run_folder import run_folder, write_run
 from dymag_ode.files import Folder
+from dymag_ode.metrics.core.registry import METRICS
 from dymag_ode.metrics.core.scoring import score_text
-from dymag_ode.progress import Progress
 
 FORMAT = 2  # of metrics.json
 _WRITING = Lock()  # Matplotlib draws in one thread at a time
@@ -111,7 +107,9 @@ def cross_validate(trainer: FoldTrainer, out: Folder, overwrite: bool, say: Call
                 kept.save(number, fold := trainer.train(split, number))
             folds.append(fold)
             if fold.score is not None and len(splits) > 1:
-                say(f"Fold {number + 1} of {len(splits)}: {METRICS[str(resolved.training.metric)].label} {fold.score:.4g}")
+                say(
+                    f"Fold {number + 1} of {len(splits)}: {METRICS[str(resolved.training.metric)].label} {fold.score:.4g}"
+                )
             trainer.loader.progress("Folds", number + 1, len(splits))
         metrics = _metrics(resolved, dataset, folds)
         model = final_predictor(trainer.loader, dataset, folds)

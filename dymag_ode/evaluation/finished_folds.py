@@ -31,7 +31,7 @@ class FinishedFolds:
         folder = self.folder / str(number)
         folder.mkdir(parents=True, exist_ok=True)
         Predictor(self.dataset.level, self.dataset.target, [fold.model], signals=fold.signals).save(folder)
-        facts = {name: getattr(fold, name) for name in ("score", "seconds", "validation", "chosen")}
+        facts = {name: getattr(fold, name) for name in ("score", "seconds", "validation", "chosen", "half_widths")}
         facts |= {"config": fold.config.plain(), "estimates": fold.estimates.tolist(), "cost": asdict(fold.cost)}
         write_cached(folder / _FACTS, lambda draft: draft.write_text(json.dumps(facts), "utf-8"))
 

@@ -151,8 +151,8 @@ def predict(
         quiet: Do not print what was read, and what failed, to stderr.
 
     Returns:
-        What was written: a row for each graph, node or edge, with `predicted NAME` for each target and
-            `probability CLASS` for each class.
+        What was written: a row for each graph, node or edge, with `predicted NAME` for each target,
+            `probability CLASS` for each class or `low NAME` and `high NAME` for each value, and `novelty`.
 
     Raises:
         InputError: The run or the input cannot be read, or the input lacks something that the model needs.
@@ -163,7 +163,7 @@ def predict(
         >>> _ = dm.run({"data": data, "features": {"times": 2}, "training": {"folds": 2, "epochs": 2}}, out="density")
         >>> nx.write_edgelist(nx.cycle_graph(8), "ring.txt", data=False)
         >>> dm.predict("density", "ring.txt", "ring.csv", quiet=True)
-        WrittenTable('ring.csv', 1 graph row, 1 column)
+        WrittenTable('ring.csv', 1 graph row, 4 columns)
     """
     from dymag_ode.estimators.core.predictor import Predictor, load  # `featurize` need not wait for the models' imports
 
@@ -172,5 +172,4 @@ def predict(
     reader = open_for_model(model, path, nodes, reading)
     name = None if isinstance(run, Predictor) else Path(run).resolve().name
     settings = {"input": reader.path.name, "run": name, "target": model.target.model_dump()}
-    say = messages(quiet)
-    return write_predictions(reader, model.level, model.target, model.of_graph, output, settings, progress, say)
+    return write_predictions(reader, model, output, settings, progress, messages(quiet))

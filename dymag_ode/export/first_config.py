@@ -5,8 +5,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from dymag_ode.config.sections import TARGET_KEYS, Config, read_settings
+from dymag_ode.config.reading import read_settings
+from dymag_ode.config.sections import Config
 from dymag_ode.config.starter import starter_config
+from dymag_ode.datasets.config import TARGET_KEYS
 from dymag_ode.errors import InputError, require_known
 from dymag_ode.files import atomic_path, make_folder
 from dymag_ode.graph.options import READING

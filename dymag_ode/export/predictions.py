@@ -1,35 +1,31 @@
 """Apply a model to the graphs of a file, a chunk at a time, and write its predictions."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
-from dymag_ode.datasets.target import Target
 from dymag_ode.export.failed_checks import failed_checks, failure_report, mark_failed
 from dymag_ode.export.jobs import chunk_sizes, row_counts
 from dymag_ode.export.parts import work_folder
 from dymag_ode.export.written import WrittenTable
-from dymag_ode.features.options import Level
-from dymag_ode.graph.graph import Graph
 from dymag_ode.io.output.keys import key_names, row_keys, written_keys
 from dymag_ode.io.output.writers import Records, check_output, write_rows
 from dymag_ode.io.reader import Reader, facts_of
 from dymag_ode.progress import Progress, Say, messages
 
+if TYPE_CHECKING:
+    from dymag_ode.estimators.core.predictor import Predictor
+
 _WIDTH = 2**13  # features in a row of a usual model, which sets how many graphs it is given at once
 
 _QUIET = messages(quiet=True)
 
-Estimate = Callable[[Graph], np.ndarray]
 
-
-def _estimates(
-    reader: Reader, level: Level, width: int, estimate: Estimate, progress: Progress
-) -> tuple[pa.Table, np.ndarray, dict[int, str]]:
-    """The keys, `[rows, width]` with NaN for a graph that failed, and the graphs that failed their cross-check."""
+def _estimates(reader: Reader, model: "Predictor", progress: Progress) -> tuple[pa.Table, np.ndarray, dict[int, str]]:
+    """The keys, the model's `columns` with NaN for a graph that failed, and those that failed their cross-check."""
+    level, width = model.level, model.target.width + (model.uncertainty is not None)
     tables, estimates, facts, names, all_failed = [], [], [], key_names(reader, level), dict[int, str]()
     for chunk in reader.chunks(chunk_sizes(*row_counts(reader, level), _WIDTH)):
         graphs = chunk.graphs()
@@ -38,7 +34,7 @@ def _estimates(
         estimates.append(np.full((len(real), width), np.nan))
         with failed_checks(names) as failed:
             if real.any():
-                found = estimate(graph)
+                found = model.columns(graph)
                 estimates[-1][real] = found[real] if level == "graph" else found
         tables.append(mark_failed(keys.select(names), estimates[-1], owners, failed))
         all_failed |= {chunk.start + number: reason for number, reason in failed.items()}
@@ -50,9 +46,7 @@ def _estimates(
 
 def write_predictions(
     reader: Reader,
-    level: Level,
-    target: Target,
-    estimate: Estimate,
+    model: "Predictor",
     output: Path,
     settings: dict[str, Any],
     progress: Progress,
@@ -61,14 +55,14 @@ def write_predictions(
     """Write a row for each graph, node or edge, and `say` what was read and what failed."""
     check_output(output, reader)
     with work_folder(output) as folder:
-        table, estimates, failed = _estimates(reader, level, target.width, estimate, progress)
+        table, estimates, failed = _estimates(reader, model, progress)
         say(str(reader.summary))
         if failed:
             say(failure_report(reader, failed))
-        columns = target.columns(estimates)
+        columns = model.named_columns(estimates)
         for name, values in columns.items():
             cells = pa.array(values.tolist(), from_pandas=True)
             table = table.append_column(name, cells.cast(pa.string()) if cells.type == pa.null() else cells)
         write_rows(output, lambda: [Records(table, np.empty((len(table), 0)))], (), settings, folder)
     failures = len(failed) + len(reader.summary.failures)
-    return WrittenTable(output, level, len(table), list(columns), failures, str(reader.summary))
+    return WrittenTable(output, model.level, len(table), list(columns), failures, str(reader.summary))

@@ -6,6 +6,7 @@ from typing import Any
 import optuna
 
 from dymag_ode.config.loader import Loader
+from dymag_ode.config.resolving import with_model_name
 from dymag_ode.config.sections import plain
 from dymag_ode.datasets.dataset import Split
 from dymag_ode.evaluation.folds import Fold, inner_splits
@@ -18,7 +19,7 @@ class TunedFolds:
     """Trains each fold with the settings that a search on its own training part chose."""
 
     def __init__(self, settings: dict[str, Any], loader: Loader) -> None:
-        self.space, self.loader = Space(settings), loader
+        self.space, self.loader = Space(with_model_name(settings)), loader
         self.code = [example.code() for example in self.space.example_configs]
         self.config, self.dataset = load_and_check(self.space, loader)
 

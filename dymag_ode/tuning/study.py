@@ -14,6 +14,7 @@ import sqlalchemy
 
 from dymag_ode.config.loader import Graphs, Loader
 from dymag_ode.config.reading import ConfigSource, read_settings
+from dymag_ode.config.resolving import with_model_name
 from dymag_ode.datasets.splits import separated_copies
 from dymag_ode.errors import DymagError, InputError, SettingError
 from dymag_ode.evaluation.folds import baseline, outer_splits
@@ -129,7 +130,7 @@ def run_study(
 
 
 def prepare_search(settings: dict[str, Any], loader: Loader) -> Search:
-    space = Space(settings)
+    space = Space(settings if loader.format == 1 else with_model_name(settings))  # format 1 knew no auto
     config, dataset = load_and_check(space, loader)
     return Search(space, loader, config, dataset, outer_splits(config.with_training(folds=1), dataset)[0])
 

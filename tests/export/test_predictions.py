@@ -57,12 +57,13 @@ def test_nodes_get_class_names_whatever_the_order_of_the_columns(command, train)
 def write_degrees(source, output):
     """Predict, for each edge, its two ends' degrees as the digits of one number."""
 
-    def estimate(graph):
-        ends = np.unique(np.sort(np.stack([graph.src, graph.dst], 1)), axis=0)
-        return (np.bincount(ends.ravel())[ends] @ [[10], [1]]).astype(float)
+    class Degrees(dm.Predictor):
+        def columns(self, graph):
+            ends = np.unique(np.sort(np.stack([graph.src, graph.dst], 1)), axis=0)
+            return (np.bincount(ends.ravel())[ends] @ [[10], [1]]).astype(float)
 
     target, _ = encode_target(np.array([[0.5], [1.5]]), ("degrees",), "regression", ())
-    return write_predictions(Reader(source), "edge", target, estimate, output, {}, lambda *_: None).rows
+    return write_predictions(Reader(source), Degrees("edge", target, []), output, {}, lambda *_: None).rows
 
 
 def test_edges_are_written_with_the_ids_of_their_ends(tmp_path):

@@ -64,7 +64,7 @@ class MessagePassing(ScaledEstimator):
     def embed(self, graphs: GraphStore, rows: np.ndarray) -> np.ndarray:
         """What the head reads."""
         network = _OnRows(self, graphs).eval()
-        network.head = nn.Identity()
+        network.head = nn.Sequential()
         return network(torch.from_numpy(rows)).numpy()
 
 

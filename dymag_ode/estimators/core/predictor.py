@@ -177,7 +177,9 @@ class Predictor:
             SettingError: The task is not a regression.
         """
         if self.target.task != "regression":
-            raise SettingError(f"Intervals are for regression. For {self.target.task}, `estimates` gives probabilities.")
+            raise SettingError(
+                f"Intervals are for regression. For {self.target.task}, `estimates` gives probabilities."
+            )
         ends = self._around(self.estimates(graphs))
         return ends[:, 0] if len(self.target.names) == 1 else ends
 
@@ -209,7 +211,11 @@ class Predictor:
         state = {
             f"{place}.{name}": each for place, model in enumerate(self.models) for name, each in model.save().items()
         }
-        state |= {f"uncertainty.{name}": each for name, each in self.uncertainty.tensors().items()} if self.uncertainty else {}
+        state |= (
+            {f"uncertainty.{name}": each for name, each in self.uncertainty.tensors().items()}
+            if self.uncertainty
+            else {}
+        )
         weights = safetensors.torch.save({name: value.contiguous().clone() for name, value in state.items()})
         settings: dict[str, Any] = {
             "format": FORMAT,

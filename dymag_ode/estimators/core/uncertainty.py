@@ -59,4 +59,6 @@ def _folded(embedding: np.ndarray, signs: Tensor) -> Tensor:
 def _nearest(rows: Tensor, references: Tensor, rank: int) -> Tensor:
     """Each row's distance to its nearest reference, or with a `rank` of 2 to its second nearest."""
     references = references.double()
-    return torch.cat([torch.cdist(some.double(), references).kthvalue(rank).values for some in rows.split(_ROWS_AT_ONCE)])
+    return torch.cat(
+        [torch.cdist(some.double(), references).kthvalue(rank).values for some in rows.split(_ROWS_AT_ONCE)]
+    )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -17,7 +18,7 @@ Moment = tuple[str, float]  # a field, and a time
 _BLOCK_NODES, _BLOCK_GRAPHS = 4096, 512
 # The series is as long as float64 can use. A shorter one would depend on the largest degree in the block, and a node
 # near a cut would change its bin with the other graphs of its file.
-_EXACT = {"route": "chebyshev", "dtype": torch.float64, "solver": Solver(rtol=1e-13), "device": "cpu"}
+_EXACT: dict[str, Any] = {"route": "chebyshev", "dtype": torch.float64, "solver": Solver(rtol=1e-13), "device": "cpu"}
 
 
 @dataclass

@@ -26,12 +26,20 @@ METRICS = Registry[Metric]("metric", "dymag_ode.metrics")
 
 
 def register_metric(
-    label: str, *, regression: bool, maximise: bool, compares: bool = False, per_class: bool = False, ranks: bool = False
+    label: str,
+    *,
+    regression: bool,
+    maximise: bool,
+    compares: bool = False,
+    per_class: bool = False,
+    ranks: bool = False,
 ) -> Callable[[ColumnScore], ColumnScore]:
     """Decorate the function that scores one column. Its name becomes the metric's."""
 
     def add(function: ColumnScore) -> ColumnScore:
-        METRICS.add(function.__name__, Metric(label, function, regression, maximise, compares, per_class, ranks), function)
+        METRICS.add(
+            function.__name__, Metric(label, function, regression, maximise, compares, per_class, ranks), function
+        )
         return function
 
     return add
