@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 
@@ -80,3 +82,13 @@ def test_row_numbers_are_not_taken_for_ids(read, write):
 
 def test_a_first_column_without_a_name_may_hold_the_ids(read, write):
     assert read("source,target\n0,1\n", nodes=write("nodes.csv", ",age\n1,31\n0,28\n"))[0].x.tolist() == [[28], [31]]
+
+
+def test_a_wide_table_of_nodes_pickles_at_about_its_own_size(read, write):
+    rows = [
+        ["id", *(f"f{column}" for column in range(100))],
+        *([node, *range(node, node + 100)] for node in range(500)),
+    ]
+    table = write("nodes.csv", "\n".join(",".join(map(str, row)) for row in rows))
+    (graph,) = read("source,target\n0,1\n", nodes=table)
+    assert len(pickle.dumps(graph)) < 3 * graph.x.nbytes

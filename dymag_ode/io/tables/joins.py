@@ -166,6 +166,8 @@ def add_signals(graphs: list[Data], table: Table, options: ReadOptions, notes: l
     remedy = "Fix the cell, or list the columns to use in `columns`."
     x = floats(np.stack([table.numbers(name, remedy) for name in names], 1))
     for graph, rows in zip(graphs, x.split([graph.num_nodes for graph in graphs]), strict=True):
-        graph.x = rows
-        graph.update({name: rows[:, place] for place, name in enumerate(names) if is_free(name) and name not in graph})
+        # Pickle writes a view's whole storage, and would do so again for each column and each graph.
+        graph.x = rows.clone()
+        columns = dict(zip(names, rows.T, strict=True))
+        graph.update({name: each.clone() for name, each in columns.items() if is_free(name) and name not in graph})
     return names
