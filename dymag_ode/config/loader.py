@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from torch_geometric.data import Data
 
@@ -25,6 +25,17 @@ from dymag_ode.progress import Progress, silent
 Graphs: TypeAlias = Data | Iterable[Data] | None
 
 
+class _Loaded(NamedTuple):
+    keys: set[str]  # of the configs that name this data, before and after they were resolved
+    dataset: Dataset
+    graphs: GraphStore
+
+
+def _key(config: Config) -> str:
+    data = config.data
+    return data.model_dump_json() + (config.features.reading().model_dump_json() if data.path or data.derived else "")
+
+
 class Loader:
     """Loads the data that configs name, once. `graphs` stand in for a config's own."""
 
@@ -34,20 +45,21 @@ class Loader:
     def __init__(self, root: Folder = None, graphs: Graphs = None, progress: Progress = silent) -> None:
         self.root, self.progress, self.sharing = None if root is None else Path(root), progress, Sharing()
         self.graphs = graphs if graphs is None or isinstance(graphs, Data) else list(graphs)
-        self._loaded: dict[str, tuple[Dataset, GraphStore]] = {}
+        self._loaded: list[_Loaded] = []
 
     def load(self, config: Config) -> tuple[Config, Dataset, GraphStore]:
         """The data, and the config with what was left to the data filled in."""
         config = before_reading(config, self.graphs is not None)
-        data, reading = config.data, config.features.reading()
-        key = data.model_dump_json() + (reading.model_dump_json() if data.path or data.derived else "")
-        if key not in self._loaded:
-            if len(self._loaded) >= 4:  # a study may search how a file is read
-                del self._loaded[next(iter(self._loaded))]
-            dataset = self._read(data, reading)
-            self._loaded[key] = dataset, GraphStore(dataset.graphs, self.progress, self.sharing, key)
-        dataset, graphs = self._loaded[key]
-        return after_reading(config, dataset, self.graphs is not None), dataset, graphs
+        key = _key(config)
+        if not (found := [each for each in self._loaded if key in each.keys]):
+            del self._loaded[:-3]  # a study may search how a file is read
+            dataset = self._read(config.data, config.features.reading())
+            found = [_Loaded({key}, dataset, GraphStore(dataset.graphs, self.progress, self.sharing, key))]
+            self._loaded += found
+        keys, dataset, graphs = found[0]
+        resolved = after_reading(config, dataset, self.graphs is not None)
+        keys.add(_key(before_reading(resolved, self.graphs is not None)))
+        return resolved, dataset, graphs
 
     def _read(self, data: DataConfig, reading: GraphOptions) -> Dataset:
         self.progress("Data", 0, 1)
