@@ -40,7 +40,9 @@ def _multiply(pattern: Pattern, values: Tensor, u: Tensor, exact: bool) -> Tenso
         warnings.filterwarnings("ignore", "Sparse")
         index = pattern.tensor("indptr", u.device), pattern.tensor("src", u.device)
         shape = pattern.num_rows, pattern.num_columns
-        matrix = torch.sparse_csr_tensor(*index, values.double().contiguous(), shape, check_invariants=False)
+        matrix = torch.sparse_csr_tensor(
+            *index, values.double().contiguous(), shape, device=u.device, check_invariants=False
+        )
     return (matrix @ u.double()).to(u.dtype)
 
 
