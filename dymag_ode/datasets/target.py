@@ -99,3 +99,12 @@ def encode_target(
     if len(kept) < 2:
         raise InputError(f"Every item is in the class {kept[0]}, so there is nothing to tell apart.")
     return Target(task=task, names=names, classes=kept), values
+
+
+def target_scaling(targets: np.ndarray, task: Task) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the spread of each column's known values. One-hot classes are compared, so they share a spread."""
+    known = np.ma.masked_invalid(targets)
+    mean, spread = known.mean(0).filled(0), known.std(0).filled(0)
+    if task == "classification":
+        spread = np.full_like(spread, np.linalg.norm(spread))
+    return mean, np.where(spread > 0, spread, 1)

@@ -69,7 +69,7 @@ class Auto(Estimator):
         if self.settings.candidates:
             priors = dict.fromkeys(self.settings.candidates, 1.0)
         else:
-            priors = suitable_candidates(data.graphs.graph(self.features), self.level, data)
+            priors = suitable_candidates(data.graphs.graph(self.features), self.level, data.split)
         data, models, held = replace(data, watch=lambda epoch, estimates: None), [], []
         for name in priors:
             with data.random:

@@ -107,9 +107,8 @@ def cross_validate(trainer: FoldTrainer, out: Folder, overwrite: bool, say: Call
                 kept.save(number, fold := trainer.train(split, number))
             folds.append(fold)
             if fold.score is not None and len(splits) > 1:
-                say(
-                    f"Fold {number + 1} of {len(splits)}: {METRICS[str(resolved.training.metric)].label} {fold.score:.4g}"
-                )
+                label = METRICS[str(resolved.training.metric)].label
+                say(f"Fold {number + 1} of {len(splits)}: {label} {fold.score:.4g}")
             trainer.loader.progress("Folds", number + 1, len(splits))
         metrics = _metrics(resolved, dataset, folds)
         model = final_predictor(trainer.loader, dataset, folds)

@@ -45,7 +45,7 @@ class Diffusion(nn.Module):
         super().__init__()
         self.embed = nn.Sequential(nn.LazyLinear(width), nn.LeakyReLU(), nn.Dropout(dropout))
         self.field = kind(width, heads=2, width=4, attend="x")
-        self.options = {"times": depth, "solver": Solver(method="midpoint", step_size=1), "check": None}
+        self.options: dict[str, Any] = {"times": depth, "solver": Solver(method="midpoint", step_size=1), "check": None}
 
     def forward(self, x: Tensor, graph: Graph) -> States:
         x = self.embed(x)

@@ -38,7 +38,7 @@ def test_every_command_prints_names_that_the_console_lacks():
         "explain 果 表.csv -o 果.png",
         "featurize 表.csv -o 果.npz",
         "plot 表.csv -o 果.svg --times 2",
-        f"tune 表.yaml --trials 1 --out 果2 {small} --set search.model.dropout=[0.1,0.2]",
+        f"tune 表.yaml --trials 1 --out 果2 {small} --set search.features.hops=[1,2]",
     ):
         assert "\\u679c" in shown(line)
     assert "\\u65e0" in shown("featurize 无.csv -o out.npz", status=1)

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -85,7 +86,8 @@ def test_a_field_from_an_installed_package_is_trained_from_a_config():
         capture_output=True,
         text=True,
     )
-    assert (result.returncode, result.stderr) == (0, "Folds: 1 of 2\nFolds: 2 of 2\n")
+    assert result.returncode == 0
+    assert re.fullmatch("".join(rf"Fold {n} of 2: MSE 0\.\d+\nFolds: {n} of 2\n" for n in (1, 2)), result.stderr)
     assert all(word in result.stdout for word in ("MSE", "Baseline", "spectral", "backward", "error", "Learned leak"))
     for fold in json.loads(Path("out/metrics.json").read_text())["learned"]:
         assert 1e-4 < abs(fold["leak"] - 0.2) < 0.02

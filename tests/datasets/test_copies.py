@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from rdkit import Chem
 from torch_geometric.utils import from_smiles
 
 import dymag_ode as dm
@@ -18,6 +17,7 @@ from dymag_ode.evaluation.folds import inner_splits, outer_splits
 from dymag_ode.tuning import trials
 from tests.helpers import command
 
+Chem = pytest.importorskip("rdkit.Chem")
 pytestmark = pytest.mark.usefixtures("empty_folder")
 RINGS = [f"C1{'C' * size}{atom}1" for size in range(1, 7) for atom in "CNO"]
 # Rows i and i + 36 are one molecule, written from another atom.

@@ -53,7 +53,9 @@ def test_columns_of_x_go_by_name_and_the_aromatic_flag_is_never_one():
     collated = InMemoryDataset()
     collated.data, collated.slices = collated.collate(backwards)
     for each in (graphs, backwards, collated, dict(enumerate(backwards)).values()):
-        np.testing.assert_allclose(dm.load("run").predict(each), pd.read_csv("p.csv").iloc[:, -1], atol=1e-4)
+        np.testing.assert_allclose(
+            dm.load("run").predict(each), pd.read_csv("p.csv")["predicted aromatic_rings"], atol=1e-4
+        )
     with pytest.raises(dm.InputError, match="the column 'N'"):
         run.predict(dm.read_graphs("m.smi", columns="C"))
     for graph in graphs:
@@ -219,7 +221,7 @@ def test_a_model_of_unweighted_graphs_ignores_weights():
     nx.to_pandas_edgelist(club).to_csv("weighted.csv", index=False)
     command("predict run weighted.csv -o p.csv")
     expected = run.model.estimates(from_networkx(club))
-    for estimates in (dm.load("run").estimates(club), pd.read_csv("p.csv").iloc[:, -2:]):
+    for estimates in (dm.load("run").estimates(club), pd.read_csv("p.csv").filter(like="probability")):
         np.testing.assert_allclose(estimates, expected, atol=1e-5)
 
 

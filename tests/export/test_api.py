@@ -73,7 +73,7 @@ def test_predict_takes_a_run_its_folder_or_its_model(command):
     expected = run.model.estimates([nx.star_graph(3)])
     for given in (run, "run", run.model):
         written = dm.predict(given, "star.txt", "out.csv", reading={"separator": "!"})
-        np.testing.assert_allclose(pd.read_csv("out.csv")[written.columns[1:]], expected, rtol=1e-5)
+        np.testing.assert_allclose(pd.read_csv("out.csv")[written.columns[1:-1]], expected, rtol=1e-5)
     with pytest.raises(dm.SettingError, match="Did you mean 'separator'"):
         dm.predict(run, "star.txt", "out.csv", reading={"seperator": "!"})
 

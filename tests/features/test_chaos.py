@@ -180,6 +180,6 @@ def test_predict_gives_a_chaotic_graph_no_prediction_and_run_refuses_it(empty_fo
     table = pd.read_csv("out.csv")
     assert table.status.str.startswith("failed").tolist() == [False, True, False]
     expected = model.predict(graphs[:2])
-    np.testing.assert_allclose(table.iloc[:, -1], [expected[0], np.nan, expected[1]], rtol=1e-2)
+    np.testing.assert_allclose(table["predicted y"], [expected[0], np.nan, expected[1]], rtol=1e-2)
     with pytest.warns(UserWarning, match="graph 1. .*last time that passes"):
-        np.testing.assert_allclose(model.predict([graphs[0], graphs[-1], graphs[1]]), table.iloc[:, -1], rtol=1e-2)
+        np.testing.assert_allclose(model.predict([graphs[0], graphs[-1], graphs[1]]), table["predicted y"], rtol=1e-2)

@@ -70,7 +70,7 @@ class NodeAttributes(Arrays):
         x = _x(graph) if self.reads_x else np.empty((graph.num_nodes, 0))
         self.x_width, self.rarity, self.components = np.array(x.shape[1]), np.empty(0), np.empty((0, 0))
         self.atom_flags = np.empty(0, np.int64)
-        if x.size and are_atoms(graph, x):
+        if self.reads_x and holds_atoms(graph):
             varies = np.array([flag.min() != flag.max() for flag in atom_attributes(graph, x).values()])
             self.atom_flags = np.flatnonzero(varies | ~varies.any())
             return
@@ -111,6 +111,11 @@ class NodeAttributes(Arrays):
             scaled = self._scaled(x) @ self.components if self.components.size else self._scaled(x)
             parts = [scaled, self.degree_quantiles(degrees)]
         return torch.from_numpy(np.column_stack(parts).astype(np.float32, order="C"))
+
+
+def holds_atoms(graph: Graph) -> bool:
+    """Whether these are molecules as the readers give them."""
+    return bool((x := _x(graph)).size) and are_atoms(graph, x)
 
 
 def _x(graph: Graph) -> np.ndarray:

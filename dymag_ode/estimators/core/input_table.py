@@ -77,7 +77,7 @@ class InputTable(nn.Module):
 
     def mask(self, name: str) -> Tensor:
         """Which columns of the table are this input's."""
-        return torch.cat([torch.full(scale.mean.shape, each == name) for each, scale in self.scale.items()])
+        return torch.tensor([each == name for each, scale in self.scale.items() for _ in scale.mean], dtype=torch.bool)
 
     def cost(self, graphs: GraphStore) -> Cost:
         return Cost() if self.field is None else graphs.features(self.features, self.field, self.level)[1]

@@ -13,7 +13,7 @@ from dymag_ode.estimators.core.graph_store import GraphStore
 from dymag_ode.estimators.core.input_table import InputTable
 from dymag_ode.estimators.core.scaled import ScaledEstimator
 from dymag_ode.estimators.core.settings import MessagePassingSettings, ModelSettings
-from dymag_ode.estimators.core.trainer import train_network
+from dymag_ode.estimators.core.trainer import Cycle, train_network
 from dymag_ode.features.sources import edge_ends, edge_rows, row_owners
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.pattern import Index
@@ -54,9 +54,21 @@ class MessagePassing(ScaledEstimator):
         else:
             self.inputs.fit(graphs, train if self.level == "node" else np.unique(edge_ends(graph)[train]))
 
+    def node_inputs(self, graphs: GraphStore) -> tuple[Graph, Tensor]:
+        """What the layers read: the union of the graphs, and a row for each of its nodes."""
+        return graphs.graph(self.features), self.inputs.table(graphs)
+
+    def poolings(self) -> tuple[str, ...]:
+        """The ways in which a graph's nodes are pooled for the head."""
+        return (self.settings.pooling,)
+
+    def cycle(self, data: TrainingData) -> Cycle | None:
+        """None trains at a constant rate, until the validation rows stop it."""
+        return None
+
     def learn(self, data: TrainingData, targets: Tensor) -> None:
         network = _OnRows(self, data.graphs)
-        train_network(self, network, data, targets, None if self.level == "graph" else network.owners)
+        train_network(self, network, data, targets, None if self.level == "graph" else network.owners, self.cycle(data))
 
     def outputs(self, graphs: GraphStore, rows: np.ndarray) -> Tensor:
         return _OnRows(self, graphs).eval()(torch.from_numpy(rows))
@@ -77,10 +89,10 @@ class _OnRows(nn.Module):
     def __init__(self, model: MessagePassing, graphs: GraphStore) -> None:
         super().__init__()
         self.trunk, self.head, self.sizes = model.trunk, model.head, model.sizes.tolist()
-        self.level, self.pooling, self.graph = model.level, model.settings.pooling, graphs.graph(model.features)
-        self.register_buffer("table", model.inputs.table(graphs))
+        graph, table = model.node_inputs(graphs)
+        self.level, self.poolings, self.graph = model.level, model.poolings(), graph
+        self.register_buffer("table", table)
         self.register_buffer("flips", model.inputs.mask("laplacian"))
-        graph = self.graph
         self.ends = edge_ends(graph) if self.level == "edge" else np.arange(graph.num_nodes)[:, None]
         self.owners = row_owners(graph, self.level)
 
@@ -110,7 +122,8 @@ class _OnRows(nn.Module):
     def _of_graphs(self, states: States, graph: Graph) -> Tensor:
         batch: Any = torch.from_numpy(graph.membership).to(graph.device)
         parts = [
-            scatter(values, index, 0, graph.num_graphs, self.pooling) / (size if self.pooling == "sum" else 1)
+            scatter(values, index, 0, graph.num_graphs, pooling) / (size if pooling == "sum" else 1)
+            for pooling in self.poolings
             for values, index, size in zip(states[:2], (batch, batch[graph.dst]), self.sizes, strict=True)
             if values is not None
         ]

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dymag_ode.datasets.target import target_scaling
 from dymag_ode.estimators.core.estimator import Estimator, TrainingData
 from dymag_ode.estimators.core.graph_store import GraphStore
 from dymag_ode.features.options import Level
@@ -40,9 +41,9 @@ class ScaledEstimator(Estimator):
 
     def fit(self, data: TrainingData) -> None:
         if self.target.task == "regression":
-            known = np.ma.masked_invalid(data.values[data.split.train])
-            self.centre.copy_(torch.from_numpy(known.mean(0).filled(0)))
-            self.spread.copy_(torch.from_numpy(np.ma.masked_equal(known.std(0), 0).filled(1)))
+            self.centre, self.spread = map(
+                torch.from_numpy, target_scaling(data.values[data.split.train], "regression")
+            )
         self.fit_inputs(data.graphs, data.split.train)
         self.learn(data, ((torch.from_numpy(data.values) - self.centre) / self.spread).float())
 

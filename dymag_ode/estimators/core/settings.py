@@ -11,6 +11,7 @@ from dymag_ode.settings import Settings
 Input = Literal["dynamics", "attributes", "degree", "random_walk", "laplacian", "density"]
 
 MAX_HIDDEN, MAX_WIDTH, MAX_LAYERS, MAX_TREES, MAX_WEIGHTS = 65_536, 8192, 1000, 50_000, 250_000_000
+HiddenWidths = Annotated[tuple[Annotated[Count, Field(le=MAX_HIDDEN)], ...], Field(max_length=MAX_LAYERS)]
 
 
 def distinct(names: Any) -> Any:
@@ -51,9 +52,7 @@ class ModelSettings(Settings):
 class MlpSettings(ModelSettings):
     """Of an MLP, which is also the head of message passing."""
 
-    hidden: tuple[Annotated[Count, Field(le=MAX_HIDDEN)], ...] = Field(
-        default=(64, 48, 32), max_length=MAX_LAYERS, description="The MLP's hidden widths; [] is linear."
-    )
+    hidden: HiddenWidths = Field(default=(64, 48, 32), description="The MLP's hidden widths; [] is linear.")
     dropout: float = Field(default=0.1, ge=0, lt=1, description="The share of hidden units dropped in training.")
 
     @model_validator(mode="after")

@@ -7,10 +7,11 @@ import numpy as np
 from torch import nn
 
 from dymag_ode.estimators.core.attributes import NodeAttributes
+from dymag_ode.estimators.core.flowing import WaveformSettings
 from dymag_ode.estimators.core.graph_store import GraphStore
 from dymag_ode.estimators.similarity.descriptions import Bins, Description, Landmarks, Pairs, Statistics
 from dymag_ode.estimators.similarity.measures import Kernel
-from dymag_ode.estimators.similarity.snapshots import Flow, Snapshots, blocks
+from dymag_ode.estimators.similarity.snapshots import Flow, Moment, Snapshots, blocks
 from dymag_ode.features.config import FeatureConfig
 from dymag_ode.features.options import Level
 from dymag_ode.features.sources import edge_ends, row_owners
@@ -18,6 +19,7 @@ from dymag_ode.graph.graph import Graph
 
 Tables = dict[str, np.ndarray]  # descriptions by name, with a row for each graph, node or edge
 _SAMPLE_GRAPHS, _SAMPLE_NODES = 512, 50_000
+_LEADING = 16
 
 
 class Describer(nn.Module):
@@ -25,9 +27,13 @@ class Describer(nn.Module):
 
     embedding: str
 
-    def __init__(self, features: FeatureConfig, level: Level, attributes: NodeAttributes, flow: Flow) -> None:
+    def __init__(
+        self, features: FeatureConfig, settings: WaveformSettings, level: Level, width: int, moments: list[Moment]
+    ) -> None:
         super().__init__()
-        self.features, self.level, self.attributes, self.flow = features, level, attributes, flow
+        self.features, self.level = features, level
+        self.attributes = NodeAttributes(width, "attributes" in settings.inputs)
+        self.flow = Flow(moments, settings.time_scale * settings.flow)
 
     def kernels(self) -> list[Kernel]:
         raise NotImplementedError
@@ -39,13 +45,17 @@ class Describer(nn.Module):
         sizes = np.diff(graph.ptr)[owners]
         owners, sizes = (each[np.argsort(sizes == 0, kind="stable")] for each in (owners, sizes))
         sample = graph.select(np.sort(owners[sizes.cumsum() - sizes < _SAMPLE_NODES][:_SAMPLE_GRAPHS]))
-        self._fit(self.flow.fit(sample, self.attributes(sample).numpy(), self.attributes.are_atoms), random)
+        self._fit(self.flow.fit(sample, self._signal(sample), self.attributes.are_atoms), random)
 
     def _fit(self, sample: Snapshots, random: np.random.Generator) -> None:
         """Whatever else is fitted."""
 
+    def _signal(self, graph: Graph) -> np.ndarray:
+        """What flows, `[nodes, columns]`."""
+        return self.attributes(graph).numpy()
+
     def _snapshots(self, graph: Graph) -> Snapshots:
-        return self.flow(graph, self.attributes(graph).numpy(), self.attributes.are_atoms)
+        return self.flow(graph, self._signal(graph), self.attributes.are_atoms)
 
     def _blocks(
         self, graphs: GraphStore, rows: np.ndarray, names: Collection[str]
@@ -74,25 +84,27 @@ class Describer(nn.Module):
         return tables
 
 
-class GraphDescriber(Describer):
+def graph_descriptions(draws: int, landmarks: int) -> dict[str, Description]:
     """Bins tell which surroundings of nodes two graphs share; the rest, how alike they are as a whole."""
+    return {
+        "own bins": Bins((0,), (8, 16, 32), -(-draws // 2)),
+        "near bins": Bins((0, 1, 2), (16, 32, 64), -(-draws // 2)),
+        "far bins": Bins((0, 1.5, 3, 4), (16, 32, 64), draws),
+        "coarse bins": Bins((0, 1, 2), (6, 12, 24), -(-draws * 3 // 4)),
+        "narrow landmarks": Landmarks((0, 1, 2, 3, 4, 6), 1.5, landmarks),
+        "wide landmarks": Landmarks((0, 1, 2), 0.5, -(-landmarks // 2)),
+        "pairs": Pairs((0, 1, 2, 3, 4, 6, 8, 11, 15, 20)),
+        "statistics": Statistics((0, 1, 2, 4)),
+    }
 
-    embedding = "pairs"
 
-    def __init__(self, features: FeatureConfig, reads_x: bool, time_scale: float, draws: int, landmarks: int) -> None:
-        parts = {
-            "own bins": Bins((0,), (8, 16, 32), -(-draws // 2)),
-            "near bins": Bins((0, 1, 2), (16, 32, 64), -(-draws // 2)),
-            "far bins": Bins((0, 1.5, 3, 4), (16, 32, 64), draws),
-            "coarse bins": Bins((0, 1, 2), (6, 12, 24), -(-draws * 3 // 4)),
-            "narrow landmarks": Landmarks((0, 1, 2, 3, 4, 6), 1.5, landmarks),
-            "wide landmarks": Landmarks((0, 1, 2), 0.5, -(-landmarks // 2)),
-            "pairs": Pairs((0, 1, 2, 3, 4, 6, 8, 11, 15, 20)),
-            "statistics": Statistics((0, 1, 2, 4)),
-        }
+class GraphDescriber(Describer):
+    """Describes each graph in the ways that `parts` names."""
+
+    def __init__(self, features: FeatureConfig, settings: WaveformSettings, parts: dict[str, Description]) -> None:
         moments = [("wave", time) for time in sorted({time for part in parts.values() for time in part.times})]
-        super().__init__(features, "graph", NodeAttributes(48, reads_x), Flow(moments, time_scale))
-        self.parts = nn.ModuleDict(parts)
+        super().__init__(features, settings, "graph", 48, moments)
+        self.parts, self.embedding = nn.ModuleDict(parts), "pairs" if "pairs" in parts else next(iter(parts))
 
     def kernels(self) -> list[Kernel]:
         return [
@@ -126,9 +138,9 @@ class NodeDescriber(Describer):
     embedding = "snapshots"
     _HEAT, _WAVE = (0.5, 2, 8), (0, 1.5, 3)
 
-    def __init__(self, features: FeatureConfig, level: Level, reads_x: bool, time_scale: float) -> None:
+    def __init__(self, features: FeatureConfig, settings: WaveformSettings, level: Level) -> None:
         moments = [*(("wave", time) for time in self._WAVE), *(("heat", time) for time in self._HEAT)]
-        super().__init__(features, level, NodeAttributes(128, reads_x), Flow(moments, time_scale))
+        super().__init__(features, settings, level, 128, moments)
 
     def kernels(self) -> list[Kernel]:
         return [Kernel("smoothed", "gaussian"), Kernel("snapshots", "matern"), Kernel("snapshots", "laplace")]
@@ -145,7 +157,7 @@ class NodeDescriber(Describer):
     def _rows(self, graphs: GraphStore, block: Graph, rows: np.ndarray, names: Collection[str]) -> Tables:
         if graphs.graph(self.features).num_graphs == 1 and self.flow.muted is None:  # every fold has the same fit
             state = sha256(b"".join(each.numpy().tobytes() for each in self.state_dict().values())).digest()
-            key = "node descriptions", self.features.reading(), self.flow.time_scale, state
+            key = type(self).__name__, self.features.reading(), self.flow.time_scale, state
             nodes = graphs.remember(key, lambda: self._nodes(block))
         else:
             nodes = self._nodes(block)
@@ -154,3 +166,18 @@ class NodeDescriber(Describer):
         first, second = edge_ends(block)[rows].T
         ends = {name: (nodes[name][first], nodes[name][second]) for name in names}
         return {name: np.hstack([one + other, np.abs(one - other)]) for name, (one, other) in ends.items()}
+
+
+class LeadingDescriber(NodeDescriber):
+    """A few columns, each of which tells much, as trees need. Of a wide x only the leading components flow.
+
+    So does a constant, whose waveforms tell how a node's degree compares with those around it.
+    """
+
+    def _signal(self, graph: Graph) -> np.ndarray:
+        x = super()._signal(graph)
+        x = np.delete(x, slice(_LEADING, self.attributes.components.shape[1]), 1)
+        return np.pad(x, ((0, 0), (0, 1)), constant_values=1)
+
+    def _nodes(self, block: Graph) -> Tables:
+        return {"snapshots": np.hstack(self._snapshots(block).values, dtype=np.float32)}  # type: ignore[call-overload]

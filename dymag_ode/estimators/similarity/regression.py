@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from dymag_ode.datasets.target import Task
+from dymag_ode.datasets.target import Task, target_scaling
 from dymag_ode.estimators.core.arrays import Arrays
 from dymag_ode.estimators.similarity import ridge
 from dymag_ode.estimators.similarity.measures import Centres, Kernel
 from dymag_ode.estimators.similarity.stacking import blend, calibration
 
-_FEWEST_GROUPS = 3  # with fewer, too little is left without one, so rows are left out singly
 _CHEAP_WORK = 3e10  # rows times centres squared
 Problem = tuple[np.ndarray, np.ndarray]  # the rows and the columns of the targets that one solve fits
 
@@ -33,14 +32,9 @@ class BlendedRidge(Arrays):
         """The names of those that the blend has a use for."""
         return list(dict.fromkeys(kernel.description for kernel in self.kernels if kernel.coefficients.size))
 
-    def shares(self) -> dict[str, float]:
-        weights = zip(self.kernels, self.weights.round(3).tolist(), strict=True)
-        return {f"{kernel.description}, {kernel.measure}": weight for kernel, weight in weights if weight}
-
     def fit(self, tables: dict[str, np.ndarray], targets: np.ndarray, groups: np.ndarray, centres: int) -> np.ndarray:
         """The first rows become the centres. Returns each row's scores from a fit without its group."""
-        groups = groups if len(np.unique(groups)) >= _FEWEST_GROUPS else np.arange(len(groups))
-        mean, spread = self._scaling(targets)
+        groups, (mean, spread) = usable_groups(groups), target_scaling(targets, self.task)
         scaled, centres = (targets - mean) / spread, min(centres, len(targets))
         for name, kept in self.centres.items():
             kept.keep(tables[name][:centres])
@@ -75,14 +69,6 @@ class BlendedRidge(Arrays):
             self.centres[name].keep(tables[name][:0])
         return blended * slope + offset
 
-    def _scaling(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Classes share one scale, since their scores are compared."""
-        known = np.ma.masked_invalid(targets)
-        mean, spread = known.mean(0).filled(0), known.std(0).filled(0)
-        if self.task == "classification":
-            spread = np.full_like(spread, np.linalg.norm(spread))
-        return mean, np.where(spread > 0, spread, 1)
-
     def _blend(self, scores: np.ndarray, targets: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each amount has weights of its own. Classes and labels say less, and share theirs."""
         outputs = np.arange(targets.shape[1])
@@ -108,6 +94,11 @@ class BlendedRidge(Arrays):
             if kernel.coefficients.size
         ]
         return np.sum(parts, 0) + self.intercept
+
+
+def usable_groups(groups: np.ndarray) -> np.ndarray:
+    """Of fewer than three groups too little is left without one, so their rows are left out singly."""
+    return groups if len(np.unique(groups)) >= 3 else np.arange(len(groups))
 
 
 def _problems(known: np.ndarray, centres: int) -> list[Problem]:

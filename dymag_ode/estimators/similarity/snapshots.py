@@ -10,6 +10,7 @@ import scipy.sparse as sp
 import torch
 
 from dymag_ode.estimators.core.arrays import Arrays
+from dymag_ode.estimators.core.flowing import flow_graph
 from dymag_ode.graph.graph import Graph
 from dymag_ode.integrate.solve import solve
 from dymag_ode.integrate.solver import Solver
@@ -73,10 +74,10 @@ class Flow(Arrays):
         return [time * self.time_scale for _, time in self.moments]
 
     def _values(self, graph: Graph, x: np.ndarray, are_atoms: bool) -> np.ndarray:
-        """Atoms flow on L = (D − A)/2, which conserves each attribute, and other nodes on the normalised Laplacian."""
+        """D − A is halved, so that its times mean about what the normalised Laplacian's do."""
         values, times = np.empty((len(self.moments), *x.shape)), self.times()
         values[np.equal(times, 0)] = x
-        graph = graph.with_laplacian("combinatorial" if are_atoms and not graph.directed else "sym")
+        graph = flow_graph(graph, are_atoms)
         for field, rate in {"wave": 0.5**0.5, "heat": 0.5}.items():
             if places := [place for place, (name, _) in enumerate(self.moments) if name == field and times[place]]:
                 later = [times[place] * (rate if graph.kind == "combinatorial" else 1) for place in places]
