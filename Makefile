@@ -1,5 +1,6 @@
 # Every target does its own set-up, in .venv.
 VENV ?= .venv
+PYTHON ?= python$(shell cat .python-version)
 TORCH ?= torch==2.13.0
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
@@ -37,7 +38,7 @@ gpu-check: $(VENV)/dev
 	$(BIN)/python -m experiments.speed peers --device cuda
 
 $(VENV)/core: pyproject.toml
-	python3 -m venv $(VENV)
+	$(PYTHON) -m venv $(VENV)
 	$(INSTALL) "$(TORCH)"
 	$(INSTALL) -e .
 	touch $@
