@@ -48,7 +48,7 @@ class WaveformKernel(DescribedEstimator):
         rows = self._centres_first(data, random)
         rows, self._unused = np.split(rows, [self.settings.max_rows])
         self.describer.fit(data.graphs, rows, random)
-        tables = self.describer(data.graphs, rows, self.regression.centres.keys())
+        tables = self.describer(data.graphs, rows, self.regression.centres.keys(), len(rows) > self.settings.centres)
         targets = self.target.certain(data.values[rows])
         self._left_out = rows, self.regression.fit(tables, targets, data.groups[rows], self.settings.centres)
 

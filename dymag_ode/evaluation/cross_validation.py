@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from threading import Lock
 from time import perf_counter
 from typing import Any, Protocol
@@ -113,7 +114,7 @@ def cross_validate(trainer: FoldTrainer, out: Folder, overwrite: bool, say: Call
         metrics = _metrics(resolved, dataset, folds)
         model = final_predictor(trainer.loader, dataset, folds)
         if blends := [each.blend() for each in model.models if each.blend()]:
-            metrics["blend"] = {name: np.mean([each.get(name, 0) for each in blends]) for name in blends[0]}
+            metrics["blend"] = {name: fmean(each.get(name, 0) for each in blends) for name in blends[0]}
         metrics["seconds"] = perf_counter() - start
         with _WRITING:
             write_run(folder, trainer.settings(), metrics, model, dataset, folds)

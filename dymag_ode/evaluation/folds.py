@@ -21,6 +21,8 @@ from dymag_ode.metrics.core.registry import METRICS, metric_for, suitable_metric
 from dymag_ode.metrics.core.scoring import needs_pooling, scorable, score, trivial_estimates
 from dymag_ode.seeds import Seeded
 
+_ROWS_FOR_INTERVALS = 50  # a network fits fewer validation rows by chance, so the test rows then tell its errors better
+
 
 def outer_splits(config: Config, dataset: Dataset) -> list[Split]:
     how, labelled = config.training, dataset.labelled
@@ -154,7 +156,7 @@ def train_fold(
     score = scored(config, dataset, split.test, estimates)
     fold = Fold(config, dataset.signals, split, model, estimates, score, cost, seconds)
     rows, held_out = model.held_out(data)
-    if len(rows) and dataset.target.task == "regression":
+    if len(rows) >= max(min(_ROWS_FOR_INTERVALS, len(split.test)), 1) and dataset.target.task == "regression":
         fold = replace(fold, half_widths=half_widths(dataset.values[rows], held_out).tolist())
     if (is_validation := np.isin(rows, split.validation)).any():
         fold = replace(fold, validation=scored(config, dataset, rows[is_validation], held_out[is_validation]))

@@ -8,6 +8,7 @@ import optuna
 import pandas as pd
 from plotly import graph_objects as go
 
+from dymag_ode.process import ignoring
 from dymag_ode.tuning.trials import loss, ranked
 
 Chart: TypeAlias = go.Figure | str
@@ -65,6 +66,7 @@ def importances(study: optuna.Study, labels: list[str]) -> Chart:
     figure = go.Figure(layout={"xaxis_title": "share of the importance", "yaxis_categoryorder": "total ascending"})
     for place, label in enumerate(labels):
         if len({trial.values[place] for trial in ranked(study)}) > 1:
-            shares = optuna.importance.get_param_importances(study, target=partial(loss, study, place))
+            with ignoring(UserWarning, __name__):  # Optuna reminds its caller that the target must be a loss
+                shares = optuna.importance.get_param_importances(study, target=partial(loss, study, place))
             figure.add_bar(y=list(map(escape, shares)), x=list(shares.values()), name=label, orientation="h")
     return figure if figure.data else "Too few trials differ to tell."

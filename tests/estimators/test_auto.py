@@ -70,7 +70,7 @@ def candidates(graphs, level, rows):
 
 def test_the_candidates_suit_the_size_and_the_level():
     kernel, net, trees, mlp = ALL
-    assert candidates(rings_and_stars(100), "graph", 100) == {kernel, trees}
+    assert candidates(rings_and_stars(80), "graph", 80) == {kernel, trees}
     assert candidates(rings_and_stars(100) * 30, "graph", 3000) == {*ALL}
     assert candidates(nx.grid_2d_graph(30, 30), "node", 900) == {kernel, trees, mlp}
     assert candidates(nx.grid_2d_graph(40, 40), "node", 1600) == {*ALL}

@@ -8,6 +8,7 @@ from dymag_ode.datasets.target import Target
 
 # How far a weight is expected to lie from its prior. With few rows this keeps chance from deciding the blend.
 _PRIOR_SPREAD = 0.2
+_CALIBRATION_SPREAD = 0.25  # likewise, for how far a shift or the logarithm of a slope lies from zero
 _LEAST_WEIGHT = 0.04  # below this a model is not worth its time in prediction
 _SURE = 1e-6
 
@@ -37,7 +38,7 @@ def blend_weights(target: Target, values: np.ndarray, estimates: np.ndarray, pri
 def fit_calibration(target: Target, values: np.ndarray, estimates: np.ndarray) -> np.ndarray:
     """`[2, width]`: a slope and a shift for the logits that make these probabilities fit best (Platt scaling).
 
-    Classes share one slope and, if there are more than two, have no shift. A weak prior favours changing nothing.
+    Classes share one slope and, if there are more than two, have no shift. A prior favours changing nothing.
     """
     truth, width = target.certain(values), target.width
     if target.task == "regression" or not len(values):
@@ -55,7 +56,8 @@ def fit_calibration(target: Target, values: np.ndarray, estimates: np.ndarray) -
         excess = np.nan_to_num((expit(z) if is_labels else softmax(z, 1)) - truth)
         by_slope = (excess * slope * logits).sum(0)
         gradient = np.concatenate([by_slope if is_labels else [by_slope.sum()], excess.sum(0)[width - shifts :]])
-        return free @ free - np.nansum(fit), 2 * free + gradient
+        pull = free / _CALIBRATION_SPREAD**2
+        return free @ pull / 2 - np.nansum(fit), pull + gradient
 
     return unpacked(minimize(loss, np.zeros(slopes + shifts), jac=True, method="L-BFGS-B").x)
 

@@ -12,7 +12,7 @@ from dymag_ode.graph.graph import Graph
 _NET_GRAPHS, _NET_NODES = 1800, 1000
 _NET_WORK = 200_000  # of one graph, which every step passes over whole
 _MLP_ROWS, _MLP_WORK = 20_000, 2e9  # the second is nodes times arcs, since its features take a solve from each node
-_MLP_VALIDATION = 50  # fewer rows cannot both stop it and weigh it
+_MLP_VALIDATION = 10  # fewer rows cannot both stop it and weigh it
 
 
 def suitable_candidates(graph: Graph, level: Level, split: Split) -> dict[str, float]:

@@ -147,7 +147,7 @@ class Estimator(Resizing, ABC):
     def log_odds_or_values(self, graphs: GraphStore, rows: np.ndarray) -> np.ndarray:
         """What `explain` compares. Probabilities would round to one, and hide every effect."""
         estimates = self.estimate(graphs, rows)
-        return estimates if self.target.task == "regression" else torch.tensor(estimates).logit(_SURE).numpy()
+        return estimates if self.target.task == "regression" else torch.as_tensor(estimates).logit(_SURE).numpy()
 
     def snapshot_times(self) -> tuple[float, ...]:
         """The times of the dynamics that the model reads, each of which `muting` can hide."""

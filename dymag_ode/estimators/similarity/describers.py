@@ -74,14 +74,20 @@ class Describer(nn.Module):
         """Of some rows of a block of the graphs."""
         raise NotImplementedError
 
-    def forward(self, graphs: GraphStore, rows: np.ndarray, names: Collection[str]) -> Tables:
-        """The descriptions that have these names, of one row or more."""
+    def forward(self, graphs: GraphStore, rows: np.ndarray, names: Collection[str], halved: bool = False) -> Tables:
+        """The descriptions that have these names, of one row or more. `halved` keeps numbers in half precision."""
         tables: Tables = {}
         for places, found in self._blocks(graphs, rows, names):
+            found = {name: _halved(each) for name, each in found.items()} if halved else found
             tables = tables or {name: np.empty((len(rows), each.shape[1]), each.dtype) for name, each in found.items()}
             for name, each in found.items():
                 tables[name][places] = each
         return tables
+
+
+def _halved(table: np.ndarray) -> np.ndarray:
+    largest = float(np.finfo(np.float16).max)
+    return table if table.dtype == np.uint8 else table.clip(-largest, largest).astype(np.float16)
 
 
 def graph_descriptions(draws: int, landmarks: int) -> dict[str, Description]:

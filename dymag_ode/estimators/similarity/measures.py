@@ -78,6 +78,7 @@ class Kernel(Arrays):
         self.variance = np.array(max(size - square.mean(), size / 50, 1e-12))
         kernel = np.empty((len(centres) + len(others), len(centres)), np.float32 if len(others) else float)
         np.divide(square, self.variance, out=kernel[: len(centres)])
+        del raw, square
         for first in range(0, len(others), _BLOCK_ROWS):
             block = slice(first, first + _BLOCK_ROWS)
             kernel[len(centres) :][block] = self._between(others[block], centres)

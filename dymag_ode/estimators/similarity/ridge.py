@@ -49,8 +49,9 @@ def low_rank(kernel: np.ndarray, targets: np.ndarray, groups: np.ndarray, rows: 
         block = kernel[rows[part]] - mean
         gram = blas.dsyrk(1.0, block.T, beta=1.0, c=gram, lower=True, overwrite_c=True)
         moments += block.T @ (targets[part] - level)
+    matrix = np.empty((width, width))
     for ridge in RIDGES:
-        matrix = gram.T + ridge * kernel[:width].astype(float)
+        np.add(gram.T, np.multiply(kernel[:width], ridge, out=matrix, dtype=float), out=matrix)
         matrix[np.diag_indices(width)] += ridge * _JITTER
         root = _inverse_factor(matrix)
         coefficients, single = root.T @ (root @ moments), root.astype(np.float32)

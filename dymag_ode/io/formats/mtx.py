@@ -61,7 +61,7 @@ class MatrixMarket(Format):
                 raise InputError(f"{path} is a {kind} {rows}×{columns} matrix, but a graph needs a real, square one.")
             check_declared_nodes(rows, 2 * min(entries, content.count(b"\n")), path)
             require_memory(32 * entries, f"The {entries:,} entries of {path}", "Check its size line.")
-            matrix = sp.coo_array(scipy.io.mmread(io.BytesIO(content)))
+            matrix = sp.coo_array(scipy.io.mmread(io.BytesIO(content), spmatrix=False))
         weighted = kind != "pattern" and options.weight is not None
         if not weighted:
             matrix.eliminate_zeros()
