@@ -36,11 +36,12 @@ def _tables(reader: Reader) -> list[Table]:
 
 def _candidates(reader: Reader) -> list[str]:
     """The columns that could be a target: numbers, or a few classes."""
+    tables = [(each, {*id_columns(each.names), each.find(reader.options.split or "")}) for each in _tables(reader)]
     return [
         name
-        for table in _tables(reader)
+        for table, taken in tables
         for name in table.names
-        if name not in (*id_columns(table.names), table.find(reader.options.split or ""))
+        if name not in taken
         and "smiles" not in plain(name)
         and (count := table.cells[name].nunique()) > 1
         and (table.numeric_share(name) > 0.5 or count <= min(_MAX_CLASSES, len(table.cells) // 2))

@@ -21,16 +21,17 @@ def edge_attributes(
 ) -> tuple[dict[str, np.ndarray], str | None]:
     """The numeric columns among `names`, the weights as `edge_weight`, and the column that those came from."""
     column = None if weight is None else table.column(weight, "weight") if weight != "auto" else default
-    if weight == "auto" and len(named := table.named(WEIGHT_COLUMN)) > 1:
+    named = table.named(WEIGHT_COLUMN)
+    if weight == "auto" and len(named) > 1:
         raise InputError(f"{table.path} has the columns {named}, and either may hold the weights. Set `weight`.")
     if weight == "auto" and named:
         column = named[0]
     names = [name for name in names if name != "directed"]
-    others = [name for name in names if name != column and (is_free(name) or name in table.named(WEIGHT_COLUMN))]
+    others = [name for name in names if name != column and (is_free(name) or name in named)]
     edge = {}
     for name in others:
         if (table.has_header or name == default) and table.numeric_share(name) == 1:
-            key = UNNAMED if name == default else IGNORED * (name in table.named(WEIGHT_COLUMN)) + name
+            key = UNNAMED if name == default else IGNORED * (name in named) + name
             try:
                 edge[key] = table.numbers(name)
             except InputError:

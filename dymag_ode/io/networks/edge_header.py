@@ -83,7 +83,7 @@ def with_header(table: Table, header: bool | None) -> Table:
     """The table under its header, if it has one. Columns that pandas only numbered count as having no names."""
     if not table.has_header and (_starts_with_names(table) if header is None else header):
         table = name_columns(table)
-    own = [name for name in table.names if name not in row_names(table)]
+    own = table.cells.columns.drop(row_names(table)).tolist()
     return replace(table, has_header=False) if _are_column_numbers(own) else table
 
 

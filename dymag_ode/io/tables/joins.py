@@ -43,7 +43,8 @@ def _id_column(table: Table, options: ReadOptions, known: pd.Index, taken: list[
     if options.id:
         names = [table.column(options.id, "id")]
     else:
-        free = [name for name in table.names if name not in (*taken, *map(table.find, options.target))]
+        used = {*taken, *map(table.find, options.target)}
+        free = [name for name in table.names if name not in used]
         names = id_columns(free) + table.named("label") * ("label" in map(plain, free))
         names = names or _unnamed_ids(table, free, known)
     matches = [match_keys(table.cells[name]).isin(known).sum() for name in names]
@@ -155,11 +156,12 @@ def add_signals(graphs: list[Data], table: Table, options: ReadOptions, notes: l
     """
     names = [table.column(name, "columns") for name in options.columns]
     if not names:
-        taken = [table.find(name) for name in (*options.target, options.split) if name]
-        free = [name for name in table.names if name not in (*taken, *table.named(r"(.* )?id"))]
+        taken = {*(table.find(name) for name in (*options.target, options.split) if name), *table.named(r"(.* )?id")}
+        free = [name for name in table.names if name not in taken]
         shares = {name: table.numeric_share(name) for name in free}
-        names = sorted((name for name in free if shares[name] == 1 or (strict and shares[name] > 0.5)), key=_natural)
-        if text := [name for name in free if name not in names]:
+        numeric = dict.fromkeys(name for name in free if shares[name] == 1 or (strict and shares[name] > 0.5))
+        names = sorted(numeric, key=_natural)
+        if text := [name for name in free if name not in numeric]:
             notes.append(f"Node columns that are not numbers, and so not in x: {', '.join(text)}.")
     if not names:
         return []

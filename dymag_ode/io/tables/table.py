@@ -14,6 +14,7 @@ from dymag_ode.errors import InputError, suggest
 SPREADSHEET_ERROR = r"#(?:N/A|DIV/0!|REF!|VALUE!|NUM!|NULL!|NAME\?)"
 NUMBER = r"[-+]?(?:[0-9]+(?:[.,][0-9]+)*\.?|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?"
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-")
+_PLAIN_NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _THOUSANDS = r"[-+]?[1-9][0-9]{0,2}(?:%s[0-9]{3})+"
 _PLAIN_DIGITS = str.maketrans("−–＋－，．０１２３４５６７８９", "--+-,.0123456789")
 _ID_NAMES = (
@@ -65,7 +66,7 @@ class Table:
 
     @property
     def names(self) -> list[str]:
-        return list(self.cells.columns)
+        return self.cells.columns.tolist()
 
     def rows(self, which: np.ndarray) -> "Table":
         return replace(self, cells=self.cells.iloc[which])
@@ -75,6 +76,8 @@ class Table:
 
     def find(self, name: str) -> str | None:
         """The column that a user means by this name or number."""
+        if name in self.cells:
+            return name
         if len(found := alike(name, self.names)) > 1:
             raise InputError(f"{self.path} has {len(found)} columns that {name!r} could mean: {found}. Spell one out.")
         if not found and name.isdecimal() and 0 < int(name) <= len(self.names):
@@ -102,6 +105,8 @@ class Table:
 
     def numeric_share(self, name: str, form: str = NUMBER) -> float:
         """The share of a column's values that are numbers."""
+        if len(self.cells) and self.cells[name].str.fullmatch(form).all():
+            return 1.0
         return self._digits(name).str.fullmatch(form).sum() / max(np.count_nonzero(~self.missing(name)), 1)
 
     def require(self, good: np.ndarray, name: str, problem: str) -> None:
@@ -114,6 +119,15 @@ class Table:
 
     def numbers(self, name: str, remedy: str = "Fix the cell, or leave it empty.") -> np.ndarray:
         """A column in float64, with NaN where a value is missing."""
+        text = self.cells[name]
+        if self.decimal == "," or not text.str.fullmatch(_PLAIN_NUMBER).all():
+            text = self._plain_numbers(name, remedy)
+        values = text.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan, copy=True)
+        self.require(~np.isinf(values), name, f"which is not a finite number. {remedy}")
+        return values
+
+    def _plain_numbers(self, name: str, remedy: str) -> pd.Series:
+        """A column with a decimal point, no marks between thousands, and nan where a value is missing."""
         text = self._digits(name)
         decimal = self.decimal or self._decimal_mark(name, text)
         grouping = "." if decimal == "," else ","
@@ -124,13 +138,9 @@ class Table:
             text = text.str.replace(grouping, "", regex=False)
         if decimal == ",":
             text = text.str.replace(",", ".", regex=False)
-        good = text.str.fullmatch(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?").to_numpy(bool)
-        if not good.all():
-            self.require(good | self.missing(name), name, f"which is not a finite number. {remedy}")
-            text = text.where(good, "nan")
-        values = text.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan, copy=True)
-        self.require(~np.isinf(values), name, f"which is not a finite number. {remedy}")
-        return values
+        good = text.str.fullmatch(_PLAIN_NUMBER).to_numpy(bool)
+        self.require(good | self.missing(name), name, f"which is not a finite number. {remedy}")
+        return text.where(good, "nan")
 
     def _decimal_mark(self, name: str, text: pd.Series) -> str:
         commas = text.str.contains(",", regex=False).to_numpy(bool)

@@ -15,7 +15,7 @@ def leaking_columns(
 ) -> dict[str, str]:
     """Why each such column of x is left out, in the order of x. `table` is where the columns came from."""
     reasons = dict.fromkeys(drawing_columns(signals, is_graph_file), "part of a drawing")
-    reasons |= {name: "row numbers" for name in signals if table and name in table.names and is_row_number(table, name)}
+    reasons |= {name: "row numbers" for name in signals if table and name in table.cells and is_row_number(table, name)}
     if labels and labels.names:
         x = torch.cat([graph.x for graph in graphs]).numpy()
         sizes = [graph.num_nodes for graph in graphs] if labels.level == "graph" else None
