@@ -9,6 +9,7 @@ from .dynamics.fields.neural import NeuralField as NeuralField
 from .dynamics.fields.schrodinger import Schrodinger as Schrodinger
 from .dynamics.fields.sprott import Sprott as Sprott
 from .dynamics.fields.wave import Wave as Wave
+from .dynamics.forcing import Forcing as Forcing
 from .dynamics.listing import FieldInfo as FieldInfo
 from .dynamics.listing import list_dynamics as list_dynamics
 from .dynamics.registry import register as register
@@ -41,7 +42,7 @@ from .features.transform import AddDymagFeatures as AddDymagFeatures
 from .features.waveform import waveforms as waveforms
 from .graph.graph import Graph as Graph
 from .integrate.lyapunov import lyapunov_exponent as lyapunov_exponent
-from .integrate.solve import Solution as Solution
+from .integrate.solution import Solution as Solution
 from .integrate.solve import solve as solve
 from .integrate.solver import Solver as Solver
 from .integrate.stats import Stats as Stats

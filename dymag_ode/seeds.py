@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
+from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 
 GLOBAL_GENERATOR = RLock()
 """Held while the library saves and restores the state of torch's global generator."""
@@ -45,6 +45,15 @@ class Seeded(TorchFunctionMode):
             device = tensors[0].device if tensors else kwargs.get("device") or "cpu"
             kwargs = kwargs | {"generator": self.generator(device)}
         return func(*args, **kwargs)
+
+
+def generators_in_use(device: torch.device) -> list[torch.Generator]:
+    """Those that this thread's dropout and other draws may come from, on the host or on the device."""
+    found = [torch.default_generator]
+    if device.type == "cuda":
+        found.append(torch.cuda.default_generators[torch.empty(0, device=device).device.index])
+    seeded = [mode for mode in _get_current_function_mode_stack() if isinstance(mode, Seeded)]
+    return found + [mode.generator(each.device) for mode in seeded for each in found]
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from torch import Tensor, nn
 
 from dymag_ode.errors import FieldError, SettingError
+from dymag_ode.graph.derivatives import unwrapped
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.options import GraphOptions, Laplacian, Symmetrize
 from dymag_ode.settings import given_settings, takes_settings
@@ -22,7 +23,8 @@ class ODEFunc(nn.Module):
 
     Only `rhs` is required. A linear field may also define `closed_form(t, lam)`, its exact solution: for `t` `[T, 1]`
     and eigenvalues `lam` `[Q]` of the Laplacian, the responses `[T, Q]` to `u0` and to `v0`. Solves are checked against
-    it. A field that breaks this contract raises a `FieldError` when it is first used.
+    it. Any field may define `noise(t, state, graph)`, the size of diagonal Itô noise in the state's shape, for `solve`
+    with a fixed step. A field that breaks this contract raises a `FieldError` when it is first used.
 
     Examples:
         >>> class Leaky(dm.ODEFunc):
@@ -35,22 +37,25 @@ class ODEFunc(nn.Module):
     """
 
     linear: ClassVar[bool] = False
-    """`initial_state`, `rhs` and `observe` are linear and use only `graph.laplacian`."""
+    """`initial_state`, `rhs` and `observe` are linear and use only `graph.laplacian` and `graph.filter`."""
 
     mixes_columns: ClassVar[bool] = False
     """Columns are feature channels rather than independent sources. Only `solve` takes such a field."""
 
-    def initial_state(self, u0: Tensor, v0: Tensor) -> Tensor:
-        """From `[nodes, columns]` each, the state: `[nodes, columns]` or `[components, nodes, columns]`."""
+    def initial_state(self, u0: Tensor, v0: Tensor) -> Any:
+        """From `[nodes, columns]` each, the state: `[nodes, columns]` or `[components, nodes, columns]`.
+
+        In `solve`, it may be a tensor or a tuple of tensors of any shapes.
+        """
         return u0
 
-    def rhs(self, t: Tensor, state: Tensor, graph: Graph) -> Tensor:
+    def rhs(self, t: Tensor, state: Any, graph: Graph) -> Any:
         """The derivative of the state, in its shape."""
         raise FieldError(f"{type(self).__name__} has no rhs. Define rhs(self, t, state, graph) on it.")
 
-    def observe(self, state: Tensor) -> Tensor:
-        """What a snapshot shows of the state: `[nodes, columns]`, real or complex."""
-        return state
+    def observe(self, state: Any) -> Tensor:
+        """What a snapshot shows of the state: `[nodes, columns]`, real or complex. Of a tuple, the first part."""
+        return state[0] if isinstance(state, tuple) else state
 
     def prepare(self, graph: Graph) -> dict[str, Tensor]:
         """Tensors that are computed once for a solve. `rhs` reads them from `graph.prepared`."""
@@ -106,6 +111,16 @@ def is_built_in(field: ODEFunc) -> bool:
     return type(field).__module__.startswith("dymag_ode.dynamics.fields.")
 
 
+def observes_state(field: ODEFunc) -> bool:
+    """Whether the field has no `observe` of its own."""
+    return type(field).observe is ODEFunc.observe and "observe" not in vars(field)
+
+
+def has_noise(field: ODEFunc) -> bool:
+    """Whether the field has a method `noise`. An attribute of that name, such as a layer, is its own business."""
+    return callable(getattr(type(field), "noise", None))
+
+
 def layer_size(name: str, value: Any, most: int) -> int:
     """Validate a field's count of units, before its weights are made."""
     if (size := int(number(name, value, least=1))) > most:
@@ -116,7 +131,7 @@ def layer_size(name: str, value: Any, most: int) -> int:
 def number(name: str, value: Number, least: float = -math.inf) -> Number:
     """Validate a field's setting. A tensor is returned as it is, so that gradients reach it."""
     if isinstance(value, Tensor) and value.numel() == 1 and not value.is_complex():
-        size = value.item()
+        size = unwrapped(value).min().item()
     elif isinstance(value, Real) and not isinstance(value, bool):
         size = value = float(value)
     else:

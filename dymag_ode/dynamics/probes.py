@@ -1,15 +1,16 @@
-"""Test a user's field on random states, to confirm what it claims, such as linearity, before a solve relies on it."""
-
-from collections.abc import Hashable
+"""Test a user's field on random states, to confirm what the features and the spectral route rely on."""
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from dymag_ode.dynamics.base import ODEFunc, is_built_in
+from dymag_ode.dynamics.base import ODEFunc, has_noise, is_built_in
+from dymag_ode.dynamics.inspection import FieldMemory, inspect, random_like
+from dymag_ode.dynamics.layout import parts_of
+from dymag_ode.dynamics.side_effects import untouched
 from dymag_ode.dynamics.spectrum import Spectrum
-from dymag_ode.dynamics.system import System, call
-from dymag_ode.dynamics.tensors import placed, values_key
+from dymag_ode.dynamics.system import System, Traits, call, times_to_try
+from dymag_ode.dynamics.tensors import map_tensors, placed
 from dymag_ode.errors import FieldError
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.inputs import CPU
@@ -18,43 +19,73 @@ from dymag_ode.graph.pattern import Index, Pattern
 COLUMNS = 3
 _MATES, _ALONE = 64, 6
 _FLOAT32 = 1e-5  # a field may compute a part in float32, whose rounding changes with a tensor's shape
-_REMEMBERED = 256
-_passed: dict[Hashable, None] = {}
+_passed: FieldMemory[Traits] = FieldMemory()
 
 
-def probe(field: ODEFunc, graph: Graph, end: float, columns: int, gradients: bool) -> None:
-    """Raise a `FieldError` unless the field keeps its contract on one graph of the input, up to the time `end`.
+def probe(field: ODEFunc, graph: Graph, end: float, gradients: bool) -> Traits:
+    """The traits of a field whose sources are to be packed into columns, and whose graphs are to be joined.
 
-    `columns` is the width to try if the field mixes columns. A pass is remembered for the field's present values.
+    Raises a `FieldError` unless the field allows that on one graph of the input, up to the time `end`. Its parameters
+    are perturbed, so that a pass speaks for all their values, and is remembered for its class, settings and shapes.
     """
     if is_built_in(field) or not graph.num_nodes:
-        return
-    try:
-        key = values_key(field), field.linear, field.mixes_columns, end, columns, gradients
-    except TypeError:
-        key = None
-    if key in _passed:
-        return
-    one = graph.representative()
-    with torch.no_grad():
-        for t in _times_to_try(end):
-            trial = _Trial(field, one, t, columns)
-            trial.same_answer_twice()
+        return Traits()
+    purpose = field.linear, field.mixes_columns, end, gradients
+    return _passed.recall(
+        field, purpose, lambda: _probed(field, graph.representative(), end, gradients), graph.num_arcs > 0
+    )
+
+
+def _probed(field: ODEFunc, graph: Graph, end: float, gradients: bool) -> Traits:
+    name, ones = type(field).__name__, torch.ones(graph.num_nodes, COLUMNS)
+    if has_noise(field):
+        raise FieldError(f"{name} has noise, so it has no one solution. Only dm.solve takes it, on the direct route.")
+    traits = inspect(
+        field, graph, graph.device, torch.float64, lambda system: _begin(system, ones), end, gradients, by_columns=True
+    )
+    if traits.draws:
+        raise FieldError(
+            f"{name} gives two different answers to one input, as dropout or other random noise does, so it "
+            "is not deterministic. Call field.eval(), or use dm.solve with a fixed step."
+        )
+    if traits.reads_changed_buffers:
+        raise FieldError(f"{name} changes as it is evaluated, as spectral normalisation does. Call field.eval() first.")
+    if torch.float64 not in traits.dtypes:
+        raise FieldError(
+            f"{name} fails in float64, as it does with a float32 tensor in a closure or with a scripted module. Hold "
+            "such tensors as attributes of the field, or use dm.solve on the direct route."
+        )
+    with torch.no_grad(), untouched(field):
+        moved = _perturbed(field)
+        for t in times_to_try(end):
+            trial = _Trial(moved, graph, t, traits)
             if field.linear:
-                _Trial(field, Spectrum(torch.linspace(0, 2, 7, dtype=torch.float64)), t, columns).linearity()
-            if not field.mixes_columns:
-                trial.separate_columns()
+                _Trial(moved, Spectrum(torch.linspace(0, 2, 7, dtype=torch.float64)), t, traits).linearity()
+            trial.separate_columns()
         trial.separate_components()
-    if gradients:
-        trial.differentiability()
-    if key is not None and one.num_arcs:  # without edges, most of the trials prove nothing
-        if len(_passed) >= _REMEMBERED:
-            _passed.clear()
-        _passed[key] = None
+    return traits
+
+
+def _begin(system: System, like: Tensor) -> Tensor:
+    u0, v0 = random_like(like.expand(2, -1, -1).to(system.graph.device, system.graph.dtype), 0)
+    return system.initial_state(u0, v0)
+
+
+def _perturbed(field: ODEFunc) -> ODEFunc:
+    """A copy with other values for all that is learned. A parameter that starts at zero can hide what a field does."""
+    seeds = iter(range(1, 2**31))
+
+    def moved(tensor: Tensor) -> Tensor:
+        is_learned = tensor.requires_grad or isinstance(tensor, nn.Parameter)
+        if not (is_learned and (tensor.is_floating_point() or tensor.is_complex())):
+            return tensor
+        return tensor.detach() + 0.1 * random_like(tensor, next(seeds))
+
+    return map_tensors(field, moved)
 
 
 @torch.no_grad()
-def probe_batch(field: ODEFunc, graph: Graph, end: float, columns: int) -> None:
+def probe_batch(field: ODEFunc, graph: Graph, end: float, traits: Traits) -> None:
     """Raise a `FieldError` if some graphs of the input get another derivative alone than beside the others.
 
     A pass says nothing of other graphs, so it is not remembered. A linear field sees only the Laplacian.
@@ -68,21 +99,9 @@ def probe_batch(field: ODEFunc, graph: Graph, end: float, columns: int) -> None:
     sizes, hubs = np.diff(graph.ptr)[filled], np.maximum.reduceat(graph.pattern.counts, graph.ptr[filled])
     alone = np.union1d(spread(sizes, _ALONE), spread(np.where(hubs, hubs, hubs.max()), 2))
     mates = np.union1d(alone, spread(sizes, _MATES))
-    trial = _Trial(field, graph.select(filled[mates]), 0.37 * end, columns)
-    trial.same_alone(np.searchsorted(mates, alone[hubs[alone] > 0]))
-
-
-@torch.no_grad()
-def reads_time(field: ODEFunc, graph: Graph, columns: int) -> bool:
-    """Whether `rhs` uses `t`, which it does if it fails without one. Sampling times would miss a short pulse."""
-    if is_built_in(field):
-        return False
-    trial = _Trial(field, graph.representative(), None, columns)
-    try:
-        trial.outputs(trial.inputs)
-    except FieldError:
-        return True
-    return False
+    with untouched(field):
+        trial = _Trial(field, graph.select(filled[mates]), 0.37 * end, traits)
+        trial.same_alone(np.searchsorted(mates, alone[hubs[alone] > 0]))
 
 
 @torch.no_grad()
@@ -90,21 +109,24 @@ def uses_pool(field: ODEFunc, graph: Graph, end: float) -> bool:
     """Whether the field calls `graph.pool`, through which the components of one graph act on each other."""
     if is_built_in(field) or field.linear:
         return False
-    trial = _Trial(field, graph.representative(), 0.0, 1)
-    for trial.t in _times_to_try(end):
-        trial.outputs(trial.inputs)
+    with untouched(field):
+        trial = _Trial(field, graph.representative(), 0.0, probe(field, graph, end, False))
+        for trial.t in times_to_try(end):
+            trial.outputs(trial.inputs)
     return trial.system.graph.was_pooled
 
 
-def _times_to_try(end: float) -> tuple[float, ...]:
-    return 0.0, 0.37 * end, end
-
-
-def uses_velocity(field: ODEFunc, u0: Tensor) -> bool:
+@torch.no_grad()
+def uses_velocity(field: ODEFunc, shape: torch.Size) -> bool:
     """Whether the initial state, for a `u0` of this shape, depends on `v0`."""
-    field, zero = placed(field, CPU, torch.float64), torch.zeros(u0.shape, dtype=torch.float64)
-    with torch.no_grad():
-        return not torch.equal(call(field, "initial_state", zero, zero), call(field, "initial_state", zero, zero + 1))
+    shape = torch.Size([shape[0], 1]) if is_built_in(field) and not field.mixes_columns else shape
+    field, zero = placed(field, CPU, torch.float64), torch.zeros(shape, dtype=torch.float64)
+    with untouched(field):
+        try:
+            states = [parts_of(call(field, "initial_state", zero, v0)) for v0 in (zero, zero + 1)]
+        except FieldError:  # it may work only as the solve will place it
+            return True
+    return not all(map(torch.equal, *states))
 
 
 def _agree(first: list[Tensor], second: list[Tensor], tolerance: float = 1e-9) -> bool:
@@ -119,39 +141,29 @@ def _agree(first: list[Tensor], second: list[Tensor], tolerance: float = 1e-9) -
 
 
 class _Trial:
-    def __init__(self, field: ODEFunc, graph: Graph | Spectrum, t: float | None, columns: int) -> None:
-        self.field, self.graph, self.t, self.name = field, graph, t, type(field).__name__
-        self.system = self._bind(graph)
-        self.random = torch.Generator().manual_seed(0)
+    def __init__(self, field: ODEFunc, graph: Graph | Spectrum, t: float, traits: Traits) -> None:
+        self.field, self.graph, self.t, self.traits, self.name = field, graph, t, traits, type(field).__name__
+        self.system, self.seeds = self._bind(graph), iter(range(2**31))
         nodes = len(graph.lam) if isinstance(graph, Spectrum) else graph.num_nodes
-        columns = columns if field.mixes_columns else COLUMNS
-        # u0, v0 and a state, each [..., nodes, columns]. Most equations are defined between 0 and 1.
-        u0, v0 = self._like(torch.empty(2, nodes, columns, dtype=torch.float64, device=graph.device))
+        # u0, v0 and a state, each [..., nodes, columns]
+        u0, v0 = self._like(torch.empty(2, nodes, COLUMNS, dtype=torch.float64, device=graph.device))
         self.inputs = [u0, v0, self._like(self.system.unpack(self.system.initial_state(u0, v0)))]
 
     def _bind(self, graph: Graph | Spectrum) -> System:
-        return System.bind(self.field, graph if isinstance(graph, Spectrum) else graph.to(graph.device, torch.float64))
+        view = graph if isinstance(graph, Spectrum) else graph.to(graph.device, torch.float64)
+        return System.bind(self.field, view, traits=self.traits)
 
     def _like(self, tensor: Tensor) -> Tensor:
-        return (0.1 + 0.8 * torch.rand(tensor.shape, dtype=tensor.dtype, generator=self.random)).to(tensor.device)
+        return random_like(tensor, next(self.seeds))
 
     def outputs(self, inputs: list[Tensor], system: System | None = None) -> list[Tensor]:
         """What `initial_state`, `rhs` and `observe` make of the inputs."""
         system = system or self.system
         u0, v0, state = (each.clone() for each in inputs)
-        start = system.unpack(system.initial_state(u0, v0))
-        y = torch.view_as_real(state) if state.is_complex() else state
-        results = [start, system.unpack(system.derivative(self.t, y)), system.observe(y)]
-        if not torch.equal(state, inputs[2]):
-            raise FieldError(f"{self.name} changes its state in place. Return a new tensor instead.")
-        return results
-
-    def same_answer_twice(self) -> None:
-        if not _agree(self.outputs(self.inputs), self.outputs(self.inputs, self._bind(self.graph))):
-            raise FieldError(
-                f"{self.name} gives two different answers to one input, as dropout or other random noise does, so it "
-                "is not deterministic and has no solution. Move the noise out of the field, or call field.eval()."
-            )
+        with untouched(system.field):
+            start = system.unpack(system.initial_state(u0, v0))
+            y = torch.view_as_real(state) if state.is_complex() else state
+            return [start, system.unpack(system.derivative(self.t, y)), system.observe(y)]
 
     def linearity(self) -> None:
         assert isinstance(self.graph, Spectrum)
@@ -210,24 +222,6 @@ class _Trial:
                     "mean over all nodes or arcs, covers a whole batch. Take it for each graph, by graph.batch: a "
                     "graph's own size is graph.batch.bincount()[graph.batch]."
                 )
-
-    def differentiability(self) -> None:
-        """Autograd's slope of `rhs` along a random direction, against a central difference."""
-        state = self.inputs[2]
-        y = torch.view_as_real(state) if state.is_complex() else state
-        direction, weight, step = self._like(y) - 0.5, self._like(y) - 0.5, 1e-6
-        with torch.enable_grad():
-            slope = self.system.derivative(self.t, leaf := y.detach().requires_grad_())
-            grad = torch.autograd.grad(slope, leaf, weight, allow_unused=True)[0] if slope.requires_grad else None
-        with torch.no_grad():
-            ahead, behind = (self.system.derivative(self.t, y + side * step * direction) for side in (1, -1))
-        terms = weight * (ahead - behind) / (2 * step)
-        claimed = 0 if grad is None else (grad * direction).sum()
-        if (terms.sum() - claimed).abs() > 1e-2 * terms.norm() + 1e-7 * slope.norm():
-            raise FieldError(
-                f"Autograd's derivative of {self.name}.rhs is not its true one, so gradients would be wrong. Do not "
-                "detach the state or leave torch, and pass create_graph=True to autograd.grad."
-            )
 
 
 def _first(tensors: list[Tensor], axis: int, count: int = 1) -> list[Tensor]:

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 
 from dymag_ode.errors import FieldError
+from dymag_ode.graph.chebyshev import ALMOST_ZERO
+from dymag_ode.graph.filters import Filter, filter_values
 
 
 @dataclass(eq=False)
@@ -17,6 +19,7 @@ class Spectrum:
     prepared: dict[str, Tensor] = field(default_factory=dict)
     device = torch.device("cpu")
     dtype = torch.float64
+    was_filtered = False
 
     def __post_init__(self) -> None:
         self._column = self.lam[:, None]
@@ -28,10 +31,16 @@ class Spectrum:
             )
         return (self._column if u.ndim == 2 else self.lam.view(-1, *[1] * (u.ndim - 1))) * u
 
+    def filter(self, u: Tensor, function: Filter) -> Tensor:
+        self.laplacian(u)  # refuses the wrong shape
+        self.was_filtered = True
+        lam = torch.where(self.lam > ALMOST_ZERO, self.lam, 0)
+        return filter_values(function, lam).view(-1, *[1] * (u.ndim - 1)) * u
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
         raise FieldError(
-            f"A field with linear = True may use only graph.laplacian, but this one uses graph.{name}. "
-            "Remove linear = True, and it takes the direct route."
+            f"A field with linear = True may use only graph.laplacian and graph.filter, but this one uses "
+            f"graph.{name}. Remove linear = True, and it takes the direct route."
         )

@@ -7,12 +7,14 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.jit import ScriptModule
 
 from dymag_ode.dynamics.base import MODULE_INTERNALS
 from dymag_ode.graph.attributes import Attributes, place
 
 Holder = TypeVar("Holder")
 _MODULE_CONTENTS = ("_parameters", "_buffers", "_modules")
+_MODULE_HOOKS = MODULE_INTERNALS - set(_MODULE_CONTENTS)
 
 
 def map_tensors(holder: Holder, change: Callable[[Tensor], Tensor]) -> Holder:
@@ -24,9 +26,12 @@ def map_tensors(holder: Holder, change: Callable[[Tensor], Tensor]) -> Holder:
             return done[id(value)]
         if isinstance(value, Tensor):
             done[id(value)] = change(value)
+        elif isinstance(value, ScriptModule):  # its tensors lie outside Python, where no others can take their place
+            return value
         elif isinstance(value, nn.Module | Attributes) or (is_dataclass(type(value)) and hasattr(value, "__dict__")):
             done[id(value)] = copy = object.__new__(type(value))
-            vars(copy).update({name: visit(part) for name, part in vars(value).items()})
+            vars(copy).update(vars(value))
+            vars(copy).update({name: visit(part) for name, part in vars(value).items() if name not in _MODULE_HOOKS})
         elif type(value) is dict:
             return {name: visit(part) for name, part in value.items()}
         elif type(value) in (list, tuple):
@@ -86,6 +91,8 @@ def values_key(value: Any, depth: int = 0) -> Hashable:
         return type(value).__name__, value
     if depth > 16:
         raise TypeError("the field refers to itself")
+    if isinstance(value, ScriptModule):
+        raise TypeError("a scripted module hides its values")
     if isinstance(value, nn.Module):
         state = vars(value)
         names = [*sorted(state.keys() - MODULE_INTERNALS), *(name for name in _MODULE_CONTENTS if state[name])]

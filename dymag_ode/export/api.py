@@ -36,6 +36,7 @@ def featurize(
     *,
     level: Level | None = None,
     times: Times = 10,
+    horizon: float | None = None,
     hops: int = 5,
     moments: int = 4,
     orders: int = 3,

@@ -75,6 +75,7 @@ class DymagTransformer(TransformerMixin, BaseEstimator):
     dtype: torch.dtype | str = _DEFAULT.dtype
     device: torch.device | str | int | None = _DEFAULT.device
     self_loops: bool = _DEFAULT.self_loops
+    horizon: float | None = _DEFAULT.horizon
 
     def _keywords(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in FeatureOptions.model_fields}

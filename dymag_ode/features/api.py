@@ -27,6 +27,7 @@ def node_features(
     *,
     nodes: Any = None,
     times: Times = 10,
+    horizon: float | None = None,
     hops: int = 5,
     moments: int = 4,
     orders: int = 3,
@@ -55,6 +56,7 @@ def node_features(
         dynamics: A field or its name. The features of a list of them are concatenated along R.
         nodes: The nodes to compute, as indices in the order wanted or as a mask. None is all.
         times: An int T for t = 1..T, or increasing positive times.
+        horizon: With an int T for `times`, the last time: the snapshots are at k·horizon/T for k = 1..T.
         hops: K. Moments are summed within 1..K hops of the node.
         moments: M. The powers 1..M of |u| are summed.
         orders: S, which only `graph_features` uses. One set of keywords thus serves all three functions.
@@ -100,6 +102,7 @@ def edge_features(
     *,
     edges: Any = None,
     times: Times = 10,
+    horizon: float | None = None,
     hops: int = 5,
     moments: int = 4,
     orders: int = 3,
@@ -144,6 +147,7 @@ def graph_features(
     *,
     sources: SourceKind = "nodes",
     times: Times = 10,
+    horizon: float | None = None,
     hops: int = 5,
     moments: int = 4,
     orders: int = 3,

@@ -85,15 +85,17 @@ def _side_by_side(engine: "MomentEngine", plans: list[DirectPlan], block: Source
     # tolerance, or the plan must be run again for gradients.
     keeps_tighter = len(plans[0].control.attempts()) > 1 and not engine.planner.gradients
     engine.reserve_check([block])
+    spent = 0
     for plan in plans:
         graph, start = engine.graph.select(block.graphs), engine.start(block)
         try:
             u, _, nfe = plan.solve(plan.bind(graph), start)
         except SolverError:  # alone, the graph that caused it is named
             break
+        spent += nfe
         solved = _Solved(plan, u, engine.moments(block, u), nfe)
         if looser is not None:
-            errors = errors_by_graph(graph, start, looser.u, u).max(1)
+            errors = errors_by_graph(graph, start.size, looser.u, u).max(1)
             is_good = errors <= (check.limit if keeps_tighter else check.limit / MARGIN)
             place = block.graphs.searchsorted(engine.owners[block.members])
             by_source = feature_errors(engine.sources[block.members], looser.moments, solved.moments)
@@ -102,13 +104,17 @@ def _side_by_side(engine: "MomentEngine", plans: list[DirectPlan], block: Source
                 kept, error = solved if keeps_tighter else looser, errors[is_good].max().item()
                 passed.append(_Passed(kept.plan, block.members[good], kept.moments[good], kept.nfe, error))
             if good.all():
-                return passed, block.members[:0]
+                block = replace(block, members=block.members[:0])
+                break
             is_left = ~is_good[graph.membership]
             block = SourceBlock(
                 block.graphs[~is_good], block.nodes[is_left], block.members[~good], block.columns[~good]
             )
             solved = _Solved(plan, u[:, is_left, : block.width], solved.moments[~good], nfe)
         looser = solved
+    # The solves that passed give results, unless they are run again for gradients.
+    useful = 0 if engine.planner.gradients else sum(each.nfe for each in passed)
+    engine.planner.recorder.check(spent - useful)
     return passed, block.members
 
 

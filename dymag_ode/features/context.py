@@ -15,7 +15,7 @@ from dymag_ode.features.engine import MAX_CHUNK_VALUES
 from dymag_ode.features.options import FeatureOptions
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.pattern import Index
-from dymag_ode.integrate.solve import evolve
+from dymag_ode.integrate.evolve import evolve
 
 # A large graph is written out block after block with the same options, and every block needs this solve.
 _SOLVED: WeakKeyDictionary[Graph, tuple[FeatureOptions, dict[ODEFunc, Tensor]]] = WeakKeyDictionary()

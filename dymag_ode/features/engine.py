@@ -26,7 +26,7 @@ from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.memory import free_memory, require_memory
 from dymag_ode.graph.pattern import Index
 from dymag_ode.graph.product import Operator
-from dymag_ode.integrate.direct import InitialCondition, placed_start
+from dymag_ode.integrate.direct import InitialCondition, first_state
 from dymag_ode.integrate.footprint import check_bytes, solve_bytes
 from dymag_ode.integrate.polynomial import Polynomial
 from dymag_ode.integrate.routes import DirectPlan, RoutePlanner
@@ -228,6 +228,7 @@ class MomentEngine:
         checked = direct.checked if direct.checked and len(self._sampled) == len(self.sources) else None
         is_all = len(blocks) == 1 and len(members) == len(self.sources) and not self.is_part
         again, counts = self.planner.gradients and not is_all, dict[int, int]()
+        direct.recorder.check(-checked.nfe if checked else 0)  # the check's solve is the result, and counts as that
 
         def moments(block: SourceBlock, holder: tuple[System, Sources, Tensor]) -> Tensor:
             system, sources, times = holder
@@ -241,9 +242,8 @@ class MomentEngine:
                 if graphs is None or not np.array_equal(graphs, block.graphs):
                     graphs, system = block.graphs, direct.bind(self.graph.select(block.graphs))
                     if again:
-                        hidden = system.hidden_tensors(
-                            *placed_start(system, InitialCondition(torch.ones(len(block.nodes), 1)))
-                        )
+                        y = first_state(system, InitialCondition(torch.ones(len(block.nodes), 1)))
+                        hidden = system.hidden_tensors(y, self.planner.end)
                 job, holder = partial(moments, block), (system, self.sources, direct.times)
                 yield partial(recomputed, job, holder, hidden) if again else partial(job, holder)
 

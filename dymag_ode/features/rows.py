@@ -17,8 +17,8 @@ from dymag_ode.features.options import FeatureOptions
 from dymag_ode.features.sources import Sources
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.pattern import Index
+from dymag_ode.integrate.evolve import evolve
 from dymag_ode.integrate.signals import node_values, with_velocity
-from dymag_ode.integrate.solve import evolve
 from dymag_ode.integrate.stats import recording_to
 
 ProgressFn = Callable[[int, int], None]  # called with the work done and the total

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from dymag_ode.graph.blocks import SourceBlock
 from dymag_ode.graph.pattern import Index, Pattern
-from dymag_ode.graph.product import product
+from dymag_ode.graph.product import Matrix
 from dymag_ode.kernels.shells import find_shells
 
 MOMENT_COPIES = 8  # of a chunk's moments, alive at once while they are summed, checked and pooled
@@ -55,5 +55,5 @@ def power_sums(groups: Pattern, values: Tensor, count: int, scale: Tensor | None
     ones, power, sums = values.new_ones(len(groups.src)), values, []
     for order in range(count):
         power = power * values if order else values
-        sums.append(product(groups, ones if scale is None else scale ** (order + 1), power))
+        sums.append(Matrix(groups, ones if scale is None else scale ** (order + 1))(power))
     return torch.stack(sums, -1)

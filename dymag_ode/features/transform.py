@@ -40,6 +40,7 @@ class AddDymagFeatures(BaseTransform):
         attr_name: str | None = "dymag",
         *,
         times: Times = 10,
+        horizon: float | None = None,
         hops: int = 5,
         moments: int = 4,
         orders: int = 3,

@@ -8,7 +8,7 @@ from dymag_ode.errors import LimitError
 from dymag_ode.graph.blocks import ball, local_rank
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.pattern import Index, Pattern
-from dymag_ode.graph.product import product
+from dymag_ode.graph.product import Matrix
 from dymag_ode.kernels.simd import BLOCK
 
 WALK_LENGTH = 20
@@ -51,7 +51,7 @@ def return_chances(graph: Graph) -> Tensor:
         column, sums = torch.zeros(len(nodes), len(starts)), []
         column[np.searchsorted(nodes, starts), np.arange(len(starts))] = 1
         for _ in range(_REACH):
-            before, column = column, product(pattern, values, column)
+            before, column = column, Matrix(pattern, values)(column)
             sums += [(before * column).sum(0), column.square().sum(0)]
         chances[starts] = torch.stack(sums, 1)
     return chances

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from dymag_ode.dynamics.base import ODEFunc
+from dymag_ode.dynamics.probes import probe
 from dymag_ode.dynamics.registry import Dynamics, as_fields
 from dymag_ode.errors import FieldError, SolverError
 from dymag_ode.features.dirac_convolution import dirac_convolution
@@ -17,13 +18,15 @@ from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.options import Laplacian, Symmetrize
 from dymag_ode.integrate.convolution import Convolution
 from dymag_ode.integrate.direct import InitialCondition
+from dymag_ode.integrate.evolve import evolve
 from dymag_ode.integrate.modes import plain_modes
 from dymag_ode.integrate.options import CHECK, NodeValues, Route, SolveOptions, Times
 from dymag_ode.integrate.polynomial import Polynomial
 from dymag_ode.integrate.routes import RoutePlanner
 from dymag_ode.integrate.signals import node_values
-from dymag_ode.integrate.solve import CHECKED_COLUMNS, evolve, start_sizes
 from dymag_ode.integrate.solver import DEFAULT_SOLVER, Solver
+from dymag_ode.integrate.starts import start_sizes
+from dymag_ode.integrate.whole import CHECKED_COLUMNS
 from dymag_ode.settings import given_settings, takes_settings
 
 # Stands in for t = 0, since the routes take only positive times. Nothing moves by a rounding error in so short a time.
@@ -38,6 +41,7 @@ def waveforms(
     signal: NodeValues = "x",
     times: Times = 6,
     *,
+    horizon: float | None = None,
     solver: Solver | dict[str, Any] = DEFAULT_SOLVER,
     route: Route = "auto",
     check: float | None = CHECK,
@@ -113,6 +117,7 @@ def convolve(graph: Graph, field: ODEFunc, x: Tensor, options: SolveOptions, dev
         else:
             z = convolution(series[..., None], x)
     elif field.linear:
+        probe(field, graph, options.time_values()[-1], False)  # one solve serves only if it is linear indeed
         z = evolve(graph, field, x, None, options, device).u.transpose(0, 1).contiguous()
     else:
         z = dirac_convolution(graph, field, x, options, device)
@@ -138,6 +143,5 @@ def response_polynomial(
     planner = RoutePlanner(field, graph, options, device, sample, velocity=False, gradients=False)
     if options.route == "direct" or not planner.is_polynomial:
         return None
-    plan = planner.plan()
-    assert isinstance(plan, Polynomial)
-    return plan
+    planner.require_possible_route()
+    return planner.polynomial()

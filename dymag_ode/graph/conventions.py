@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from dymag_ode.errors import InputError
-from dymag_ode.graph.derivatives import is_differentiated
+from dymag_ode.graph.derivatives import as_array, is_differentiated
 from dymag_ode.graph.options import GraphOptions, Symmetrize
 from dymag_ode.graph.pattern import Index, Pattern
 
@@ -58,7 +58,7 @@ def _kept(is_loop: np.ndarray, weight: Tensor | None, self_loops: bool) -> np.nd
     """The given arcs that stay: all but zero weights and, if they are not wanted, self-loops."""
     if weight is None or is_differentiated(weight):
         return slice(None) if self_loops else ~is_loop
-    return (weight.numpy() != 0) & (self_loops | ~is_loop)
+    return (as_array(weight) != 0) & (self_loops | ~is_loop)
 
 
 def clean_arcs(
@@ -77,7 +77,7 @@ def clean_arcs(
     """
     is_loop, negative = index[0] == index[1], ""
     if weight is not None:
-        values = weight.detach().numpy()
+        values = as_array(weight)
 
         def first(arcs: np.ndarray) -> str:
             return f"The weight of {describe(*index[:, arcs.argmax()])} is {values[arcs.argmax()]}."
@@ -126,7 +126,7 @@ def _mirrored(
     weight = torch.ones(len(keys), dtype=torch.float64) if weight is None else weight
     (own, has_own), (other, has_other) = _find(keys, arcs), _find(keys, reverse := _reversed(arcs))
     has_other &= (arcs != reverse) & (True if one_way is None else ~one_way[arcs >> 32])
-    values = weight.detach().numpy()
+    values = as_array(weight)
     # A zero that is kept for its gradient gives way to a reverse arc, just as a dropped zero does.
     is_live, other_is_live = has_own & (values[own] != 0), has_other & (values[other] != 0)
     has_own, has_other = has_own & (is_live | ~other_is_live), has_other & (other_is_live | ~is_live)

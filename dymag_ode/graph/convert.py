@@ -17,6 +17,7 @@ from dymag_ode.graph.memory import require_memory
 from dymag_ode.graph.options import GraphOptions
 from dymag_ode.graph.order import ArcOrder
 from dymag_ode.graph.pattern import Index
+from dymag_ode.graph.reuse import reused
 
 
 def as_graph(inputs: Any, options: GraphOptions, follow_direction: bool = False) -> Graph:
@@ -27,6 +28,24 @@ def as_graph(inputs: Any, options: GraphOptions, follow_direction: bool = False)
     if isinstance(inputs, Graph):
         return inputs.with_laplacian(options.laplacian)
     parts = read_arcs(inputs, options)
+    return _with_attributes(_joined(parts, options, follow_direction), parts)
+
+
+def as_reused_graph(inputs: Any, options: GraphOptions) -> Graph:
+    """`as_graph` for a solve, which training repeats. Arcs that were seen lately are not converted again."""
+    if isinstance(inputs, Graph):
+        return inputs.with_laplacian(options.laplacian)
+    parts = read_arcs(inputs, options)
+    return _with_attributes(reused(parts, options, partial(_joined, parts, options, True)), parts)
+
+
+def _with_attributes(graph: Graph, parts: list[Arcs]) -> Graph:
+    node, arcs = partial(_gather, parts, "node"), partial(_edge_attribute, parts, graph.order)
+    return graph.with_attributes(Attributes(node), Attributes(arcs))
+
+
+def _joined(parts: list[Arcs], options: GraphOptions, follow_direction: bool) -> Graph:
+    """The inputs' arcs and weights as one graph, which has no attributes yet and does not refer to the inputs."""
     ptr = np.array([0, *accumulate(size for part in parts for size in part.sizes)])
     num_nodes = int(ptr[-1])
     if num_nodes > MAX_NODES:
@@ -60,8 +79,8 @@ def as_graph(inputs: Any, options: GraphOptions, follow_direction: bool = False)
         clean.weights,
         order,
         ptr,
-        Attributes(partial(_gather, parts, "node")),
-        Attributes(partial(_edge_attribute, parts, order)),
+        Attributes({}.__getitem__),
+        Attributes({}.__getitem__),
         options.laplacian,
         one_way is not None,
         parts[0].device if parts else CPU,

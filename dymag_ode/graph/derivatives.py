@@ -4,8 +4,10 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch._C import _functorch
 from torch.autograd import forward_ad
 
 from dymag_ode.errors import DymagError
@@ -18,17 +20,45 @@ def is_transformed() -> bool:
     return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active() or torch.jit.is_tracing()
 
 
+def is_wrapped(tensor: Tensor) -> bool:
+    """Whether a `torch.func` transform follows this tensor."""
+    return _functorch.is_functorch_wrapped_tensor(tensor)
+
+
+def is_mapped(tensor: Tensor) -> bool:
+    """Whether the innermost transform that follows this tensor is `vmap`, outside forward mode."""
+    return _functorch.is_batchedtensor(tensor) and forward_ad._current_level < 0
+
+
+def unwrapped(tensor: Tensor) -> Tensor:
+    """The values beneath `torch.func`'s transforms, with an axis for each `vmap`. It is for decisions, not results."""
+    while is_wrapped(tensor):
+        tensor = _functorch.get_unwrapped(tensor)
+    return tensor
+
+
+def as_array(tensor: Tensor) -> np.ndarray:
+    """A tensor's values, for decisions about a graph's arcs, even under a transform."""
+    if not is_transformed():
+        return tensor.numpy(force=True)
+    if (values := unwrapped(tensor)).shape != tensor.shape:
+        raise DymagError("vmap cannot map over a graph's own weights. Pass them to graph.adjacency(u, weight) instead.")
+    with torch._C._DisableFuncTorch():
+        return values.numpy(force=True)
+
+
 def is_differentiated(tensor: Tensor) -> bool:
     """Whether a derivative by this tensor may be asked for, backwards or forwards."""
     return tensor.requires_grad or forward_ad.unpack_dual(tensor).tangent is not None
 
 
-def refuse_transforms() -> None:
-    """A solve chooses its steps from the values, so a trace or a tangent of it would be wrong."""
+def refuse_transforms(what: str = "The features") -> None:
+    """A solve that chooses its steps from the values has no trace, and no tangent that could be trusted."""
     if is_transformed():
         raise DymagError(
-            "Solves and features do not work under forward-mode differentiation, torch.func or torch.jit.trace. Use "
-            "backward() or torch.autograd.grad. field.on(graph) works under all three, for use in another solver."
+            f"{what} cannot be used under forward-mode differentiation, torch.func or torch.jit.trace. Use backward() "
+            "or torch.autograd.grad. dm.solve with a fixed step, such as Solver('rk4', step_size=0.1), works under the "
+            "first two, and field.on(graph) under all three."
         )
 
 

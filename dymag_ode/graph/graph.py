@@ -1,6 +1,7 @@
 """The public `Graph`, with the operations that a field's `rhs` may call on it."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -13,8 +14,9 @@ from dymag_ode.errors import FieldError, InputError
 from dymag_ode.graph import laplacian as laplacians
 from dymag_ode.graph.attributes import Attributes
 from dymag_ode.graph.pattern import Pattern
-from dymag_ode.graph.product import Operator, product
-from dymag_ode.graph.structure import GraphStructure
+from dymag_ode.graph.product import Matrix, Operator
+from dymag_ode.graph.structure import GraphStructure, shared
+from dymag_ode.graph.traced_product import prepare_for_tracing
 
 
 @dataclass(eq=False, repr=False)
@@ -24,9 +26,9 @@ class Graph(GraphStructure):
     An arc is an edge in one direction, so an undirected edge is two arcs, and a self-loop is one. The arcs that were
     given keep their order, and those that were added by mirroring follow them.
 
-    A field may use `laplacian`, `adjacency`, `aggregate`, `softmax`, `pool`, `num_nodes`, `batch`, `src`, `dst`,
-    `weight`, `degree`, `node`, `edge` and `prepared`. They are on the solve's device and in its precision. A method
-    that is given a tensor with the wrong number of rows raises a `FieldError`.
+    A field may use `laplacian`, `filter`, `adjacency`, `aggregate`, `softmax`, `pool`, `num_nodes`, `batch`, `src`,
+    `dst`, `weight`, `degree`, `node`, `edge` and `prepared`. They are on the solve's device and in its precision. A
+    method that is given a tensor with the wrong number of rows raises a `FieldError`.
 
     Examples:
         >>> class Consensus(dm.ODEFunc):
@@ -48,17 +50,16 @@ class Graph(GraphStructure):
         self._warn_if_arcs_were_lost()
         return self._edge_index[1]
 
-    @cached_property
+    @shared
     def batch(self) -> Tensor:
         """Each node's graph, `[nodes]`."""
         return torch.from_numpy(self.input_numbers[self.membership]).to(self.device)
 
-    @cached_property
-    @torch.enable_grad()
+    @shared
     def weight(self) -> Tensor:
         """Each arc's weight, `[arcs, 1]`."""
         entries = torch.from_numpy(self.order.entries).to(self.device)
-        return self._sorted_weight.index_select(0, entries)[:, None]
+        return self._adjacency.values.index_select(0, entries)[:, None]
 
     @cached_property
     def edge(self) -> Attributes:
@@ -66,8 +67,7 @@ class Graph(GraphStructure):
         self._require_known_direction()
         return self.arc_attributes.select(self.order.entries)
 
-    @cached_property
-    @torch.enable_grad()
+    @shared
     def degree(self) -> Tensor:
         """The summed weight into each node, a self-loop's included, `[nodes, 1]`."""
         self._require_known_direction()
@@ -77,23 +77,30 @@ class Graph(GraphStructure):
         """Lu, for `u` `[nodes, columns]`. Self-loops play no part."""
         return self._placed_operator(self._rows(u, self.num_nodes, "laplacian"), exact=True)
 
+    def filter(self, u: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
+        """f(L)u, for `u` `[nodes, columns]` and a function f from eigenvalues `[Q]` to values `[Q]`.
+
+        For example, `graph.filter(u, torch.sqrt)` is √L·u. Gradients reach the tensors that the function uses.
+        """
+        columns = self._rows(u, self.num_nodes, "filter").reshape(self.num_nodes, -1)
+        return self.filters.apply(function, columns, self._placed_operator).view(u.shape)
+
     def adjacency(self, u: Tensor, weight: Tensor | None = None) -> Tensor:
         """Σⱼ wⱼ→ᵢ uⱼ, for `u` `[nodes, columns]`. `weight` `[arcs, 1]` or `[arcs, columns]` replaces the graph's."""
         u = self._rows(u, self.num_nodes, "adjacency")
         if weight is None:
-            return product(self.pattern, self._sorted_weight, u, exact=True)
+            return self._adjacency(u, exact=True)
         self._require_known_direction()
         self._warn_if_arcs_were_lost()
         weight = self._rows(weight, self.num_arcs, "adjacency's weight")
         if weight.numel() == self.num_arcs and not weight.is_complex():
-            values = weight.reshape(-1).index_select(0, self.order.incidence.tensor("src", weight.device))
-            return product(self.pattern, values, u, exact=True)
+            values = weight.reshape(-1).index_select(0, self._arc_of_entry)
+            return Matrix(self._adjacency.pattern, values)(u, exact=True)
         return self.aggregate((weight[:, None] if weight.ndim < u.ndim else weight) * u[self._edge_index[0]])
 
     def aggregate(self, messages: Tensor) -> Tensor:
         """The sum over the arcs into each node: `[arcs, ...]` to `[nodes, ...]`."""
-        self._require_known_direction()
-        return product(self.order.incidence, self._ones, self._rows(messages, self.num_arcs, "aggregate"), exact=True)
+        return self._incidence(self._rows(messages, self.num_arcs, "aggregate"), exact=True)
 
     def softmax(self, scores: Tensor) -> Tensor:
         """The softmax of `scores` `[arcs, ...]` over the arcs into each node."""
@@ -106,21 +113,25 @@ class Graph(GraphStructure):
         """For each node, the mean, sum or maximum of `u` `[nodes, ...]` over its own graph, in the shape of `u`."""
         if reduce not in ("mean", "sum", "max"):
             raise FieldError(f"graph.pool cannot reduce by {reduce!r}. Choose from: mean, sum, max.")
-        u, owner = self._rows(u, self.num_nodes, "pool"), self._members.tensor("dst", self.device)
+        u = self._rows(u, self.num_nodes, "pool")
         if reduce == "max":
-            return largest_by_group(u, owner, self.num_graphs).index_select(0, owner)
-        sizes = self._members.tensor("counts", self.device).to(self.dtype)
-        shares = (1 / sizes if reduce == "mean" else torch.ones_like(sizes)).index_select(0, owner)
-        return product(self._members, shares, u, exact=True).index_select(0, owner)
+            return largest_by_group(u, self._owner, self.num_graphs).index_select(0, self._owner)
+        return (self._means if reduce == "mean" else self._sums)(u, exact=True).index_select(0, self._owner)
 
     @property
     def was_pooled(self) -> bool:
         """Whether a field has called `pool` on this object."""
-        return "_members" in vars(self)
+        return "_owner" in vars(self)
+
+    def prepare_for_tracing(self) -> None:
+        """Let `torch.compile` follow the products that a field has used on this object so far."""
+        for each in list(vars(self).values()):
+            if isinstance(each, Matrix):
+                prepare_for_tracing(each.pattern, each.values.device)
 
     @staticmethod
     def _rows(tensor: Tensor, count: int, method: str) -> Tensor:
-        if tensor.shape[:1] != (count,):
+        if not tensor.ndim or tensor.shape[0] != count:
             raise FieldError(
                 f"graph.{method} needs a tensor of shape [{count}, ...], but got {list(tensor.shape)}. "
                 "Pass one component of the state at a time."
@@ -146,30 +157,46 @@ class Graph(GraphStructure):
                 stacklevel=3,
             )
 
-    @cached_property
+    @shared
     def _edge_index(self) -> Tensor:
         self._require_known_direction()
         return torch.from_numpy(np.stack([self.pattern.src, self.pattern.dst]).take(self.order.entries, 1)).to(
             self.device
         )
 
-    @cached_property
-    @torch.enable_grad()
-    def _sorted_weight(self) -> Tensor:
+    @shared
+    def _adjacency(self) -> Matrix:
         self._require_known_direction()
-        return self._ones if self.weights is None else self.weights.to(self.device, self.dtype)
+        weights = self._ones(self.num_arcs) if self.weights is None else self.weights.to(self.device, self.dtype)
+        return Matrix(self.pattern, weights)
 
-    @cached_property
-    def _ones(self) -> Tensor:
-        return torch.ones(self.num_arcs, dtype=self.dtype, device=self.device)
+    @shared
+    def _incidence(self) -> Matrix:
+        self._require_known_direction()
+        return Matrix(self.order.incidence, self._ones(self.num_arcs))
 
-    @cached_property
-    def _members(self) -> Pattern:
+    @shared
+    def _arc_of_entry(self) -> Tensor:
+        return self.order.incidence.tensor("src", self.device)
+
+    def _ones(self, count: int) -> Tensor:
+        return torch.ones(count, dtype=self.dtype, device=self.device)
+
+    @shared
+    def _owner(self) -> Tensor:
+        return torch.from_numpy(self.membership).to(self.device)
+
+    @shared
+    def _sums(self) -> Matrix:
         """Graphs by nodes."""
-        return Pattern(self.ptr, np.arange(self.num_nodes), self.num_nodes)
+        return Matrix(Pattern(self.ptr, np.arange(self.num_nodes), self.num_nodes), self._ones(self.num_nodes))
 
-    @cached_property
-    @torch.enable_grad()
+    @shared
+    def _means(self) -> Matrix:
+        sizes = self._sums.pattern.tensor("counts", self.device).to(self.dtype)
+        return Matrix(self._sums.pattern, (1 / sizes).index_select(0, self._owner))
+
+    @shared
     def _placed_operator(self) -> Operator:
         return self.operator.to(self.device, self.dtype)
 

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from dymag_ode.errors import InputError, suggest
 from dymag_ode.graph.attributes import AbsentError, as_tensor
+from dymag_ode.graph.derivatives import as_array
 from dymag_ode.graph.options import GraphOptions
 from dymag_ode.graph.pattern import Index
 
@@ -131,12 +132,12 @@ def _from_matrix(matrix: Any, weighted: bool) -> Arcs:
     else:
         row, column, values = matrix.coo()
         index = torch.stack([row, column])
-    arcs, weight = index.cpu().numpy().astype(np.int64, copy=False), None
+    arcs, weight = as_array(index).astype(np.int64, copy=False), None
     if values is not None and values.numel() == len(values):
         if weighted and values.dtype != torch.bool:
             weight = _weights(values, "matrix entries", arcs.shape[1])
         else:
-            arcs = arcs[:, (values.reshape(-1) != 0).cpu().numpy()]  # a stored zero is no edge
+            arcs = arcs[:, as_array(values.reshape(-1) != 0)]  # a stored zero is no edge
     return Arcs([shape[0]], arcs, weight, _NOTHING, _NOTHING, index.device)
 
 
@@ -178,7 +179,7 @@ def _from_data(data: Any, options: GraphOptions) -> Arcs:
         num_nodes, device = arcs.sizes[0], arcs.device
     else:
         edge_index = as_tensor([] if edge_index is None else edge_index, "edge_index")
-        index, device = edge_index.numpy(force=True), edge_index.device
+        index, device = as_array(edge_index), edge_index.device
         if not index.size:
             index = np.empty((2, 0), np.int64)
         if index.ndim != 2 or len(index) != 2 or index.dtype.kind not in "iu":
@@ -202,7 +203,7 @@ def _batch_sizes(data: Any, attributes: Mapping[str, Any], num_nodes: int) -> li
     if _is(data, "torch_geometric.data", "Batch") and "ptr" in attributes:
         sizes = attributes["ptr"].diff()
         if int(sizes.sum()) == num_nodes:
-            return sizes.tolist()
+            return as_array(sizes).tolist()
     batch = attributes["batch"]
     is_index = isinstance(batch, Tensor) and batch.shape == (num_nodes,) and batch.dtype in (torch.int32, torch.int64)
     if not is_index or bool((batch.diff(prepend=batch.new_zeros(1)) < 0).any()):
@@ -210,7 +211,7 @@ def _batch_sizes(data: Any, attributes: Mapping[str, Any], num_nodes: int) -> li
             "The attribute 'batch' must give each node's graph, in increasing order. If it means something else, "
             "rename it; otherwise build the input with Batch.from_data_list."
         )
-    return batch.bincount().tolist()
+    return as_array(batch.bincount()).tolist()
 
 
 def _column(records: list[Mapping[str, Any]], name: str) -> list[Any]:

@@ -7,16 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dymag_ode.graph.derivatives import as_array
 from dymag_ode.graph.options import Laplacian
 from dymag_ode.graph.pattern import Pattern
-from dymag_ode.graph.product import Operator, product
+from dymag_ode.graph.product import Matrix, Operator
 
 
 def degrees(pattern: Pattern, weights: Tensor | None) -> Tensor:
     """The summed weight into each node, `[nodes]`, in float64 on the host."""
     if weights is None:
         return torch.from_numpy(pattern.counts.astype(np.float64))
-    return product(pattern, weights, weights.new_ones(pattern.num_columns), exact=True)
+    return Matrix(pattern, weights)(weights.new_ones(pattern.num_columns), exact=True)
 
 
 def laplacian(pattern: Pattern, weights: Tensor | None, kind: Laplacian) -> Operator:
@@ -41,6 +42,6 @@ def spectral_bound(operator: Operator, kind: Laplacian) -> float:
     """A true upper bound on L's eigenvalues, rounded up to four levels an octave so that graphs share solves."""
     if kind != "combinatorial":
         return 2.0
-    degree = operator.diagonal.detach().numpy()
+    degree = as_array(operator.diagonal)
     bound = (degree[operator.pattern.src] + degree[operator.pattern.dst]).max(initial=0)  # Anderson and Morley
     return 2.0 ** (math.ceil(4 * math.log2(bound)) / 4) if bound > 0 else 1.0

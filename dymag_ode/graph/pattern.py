@@ -1,6 +1,8 @@
 """The sparsity pattern of a matrix, which says where it has entries and not what they are."""
 
 from functools import cached_property
+from hashlib import sha256
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -27,6 +29,10 @@ class Pattern:
         self.num_rows, self.counts = len(indptr) - 1, indptr[1:] - indptr[:-1]
         self.num_columns = self.num_rows if num_columns is None else num_columns
         self._on_device: dict[tuple[str, torch.device], torch.Tensor] = {}
+        self.traced: dict[torch.device, Any] = {}  # what `prepare_for_tracing` made
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"traced": {}}  # it refers to this very object
 
     @classmethod
     def from_sorted(cls, dst: Index, src: Index, num_rows: int, num_columns: int | None = None) -> "Pattern":
@@ -57,6 +63,11 @@ class Pattern:
     @cached_property
     def longest_row(self) -> int:
         return int(self.counts.max(initial=0))
+
+    @cached_property
+    def digest(self) -> bytes:
+        """Equal for equal patterns."""
+        return sha256(self.indptr.tobytes() + self.src.tobytes()).digest()
 
     def tensor(self, name: str, device: torch.device) -> torch.Tensor:
         """One of the index arrays, moved to the device once."""

@@ -1,8 +1,10 @@
 """What the library keeps of a validated graph: its arcs and weights, its Laplacian, and ways to take part of it."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Self
+from functools import cached_property, wraps
+from hashlib import sha256
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
@@ -12,10 +14,40 @@ from dymag_ode.errors import InputError
 from dymag_ode.graph import laplacian as laplacians
 from dymag_ode.graph.attributes import Attributes
 from dymag_ode.graph.conventions import undirected
+from dymag_ode.graph.derivatives import as_array, is_transformed
+from dymag_ode.graph.filters import SpectralFilters
 from dymag_ode.graph.options import Laplacian, Symmetrize
 from dymag_ode.graph.order import ArcOrder
 from dymag_ode.graph.pattern import Index, Pattern, ranges
 from dymag_ode.graph.product import Operator
+
+Value = TypeVar("Value")
+
+
+class Derived:
+    """What has been computed from one graph's arcs and weights, for all of its copies to share."""
+
+    def __init__(self) -> None:
+        self.by_placement: dict[tuple[torch.device, torch.dtype] | None, dict[Hashable, Any]] = {}
+
+
+def shared(compute: Callable[[Any], Value], is_placed: bool = True) -> "cached_property[Value]":
+    """A cached property of a graph, which is computed once for all of its copies with the same device and precision."""
+
+    @wraps(compute)
+    def found(graph: "GraphStructure") -> Value:
+        store = graph._store((graph.device, graph.dtype) if is_placed else None)
+        if (name := compute.__name__) not in store:
+            with torch.enable_grad():  # a later reader may need the gradient that this one does not
+                store[name] = compute(graph)
+        return store[name]
+
+    return cached_property(found)
+
+
+def shared_on_host(compute: Callable[[Any], Value]) -> "cached_property[Value]":
+    """The same, for what depends on no device or precision."""
+    return shared(compute, is_placed=False)
 
 
 @dataclass(eq=False, repr=False)
@@ -40,6 +72,7 @@ class GraphStructure:
     graph_ids: Index | None = None  # in a part of a batch, each graph's place in the whole
     prepared: dict[str, Tensor] = field(default_factory=dict)  # what the field's `prepare` returned
     cleaning: dict[str, int] = field(default_factory=dict)  # how many arcs each graph rule dropped, merged or added
+    _derived: Derived = field(default_factory=Derived, init=False)  # `replace` starts it afresh
 
     def __repr__(self) -> str:
         return f"Graph(graphs={self.num_graphs}, nodes={self.num_nodes}, arcs={self.num_arcs})"
@@ -63,20 +96,19 @@ class GraphStructure:
         pattern = Pattern.from_sorted(dst[src != dst], src[src != dst], self.num_nodes)
         return pattern, None if self.weights is None else self.weights[torch.from_numpy(src != dst)]
 
-    @cached_property
+    @shared_on_host
     def _simple(self) -> tuple[Pattern, Tensor | None]:
         """The graph without self-loops or directions."""
         if not (self.directed or self.has_loops):
             return self.pattern, self.weights
-        with torch.enable_grad():
-            return undirected(*self._without_loops(), self.symmetrize) if self.directed else self._without_loops()
+        return undirected(*self._without_loops(), self.symmetrize) if self.directed else self._without_loops()
 
     @property
     def has_known_spectrum(self) -> bool:
         """Whether the Laplacian's eigenvalues are real and not negative, as a Chebyshev series needs."""
         return self.kind == "sym" or not (self.directed or self.negative)
 
-    @cached_property
+    @shared_on_host
     def operator(self) -> Operator:
         """L in float64 on the host."""
         if self.negative and self.kind != "combinatorial":
@@ -84,11 +116,34 @@ class GraphStructure:
                 f"{self.negative} The {self.kind} Laplacian takes no negative weight. Pass laplacian='combinatorial', "
                 "or use a field on graph.adjacency, such as Sprott; weight=None ignores weights."
             )
-        with torch.enable_grad():
-            arcs = self._without_loops() if self.directed and self.kind != "sym" else self._simple
-            return laplacians.laplacian(*arcs, self.kind)
+        arcs = self._without_loops() if self.directed and self.kind != "sym" else self._simple
+        return laplacians.laplacian(*arcs, self.kind)
 
-    @cached_property
+    @shared_on_host
+    def filters(self) -> SpectralFilters:
+        if not self.has_known_spectrum:
+            raise InputError(
+                f"graph.filter needs eigenvalues that are real and not negative, which the {self.kind} Laplacian of a "
+                "directed graph, or of one with negative weights, lacks. Pass laplacian='sym' or directed=False."
+            )
+        return SpectralFilters(self.operator, self.kind, as_array(laplacians.degrees(*self._simple)))
+
+    @shared_on_host
+    def digest(self) -> Hashable:
+        """Equal for graphs that have the same arcs, Laplacian and weights. Weights that are learned do not count."""
+        weights = None if self.weights is None or self.needs_gradient else sha256(as_array(self.weights).tobytes())
+        return self.pattern.digest, self.kind, self.num_graphs, weights and weights.digest()
+
+    @property
+    def derived(self) -> dict[Hashable, Any]:
+        """A store for what follows from the arcs and weights, on this device and in this precision."""
+        return self._store((self.device, self.dtype))
+
+    def _store(self, placement: tuple[torch.device, torch.dtype] | None) -> dict[Hashable, Any]:
+        """Nothing is kept for learned weights: a backward pass frees the history of what was derived from them."""
+        return {} if self.needs_gradient else self._derived.by_placement.setdefault(placement, {})
+
+    @shared_on_host
     def membership(self) -> Index:
         """Each node's graph, counted within this `Graph`."""
         return np.repeat(np.arange(self.num_graphs), np.diff(self.ptr))
@@ -125,7 +180,14 @@ class GraphStructure:
     def to(self, device: torch.device, dtype: torch.dtype) -> Self:
         """A copy for a field to use in a solve on this device and in this precision."""
         node, arcs = self.node.to(device, dtype), self.arc_attributes.to(device, dtype)
-        return replace(self, node=node, arc_attributes=arcs, device=device, dtype=dtype, prepared={})
+        return self.with_attributes(node, arcs, device=device, dtype=dtype, prepared={})
+
+    def with_attributes(self, node: Attributes, arcs: Attributes, **placement: Any) -> Self:
+        """A copy with the same arcs and weights. What was derived from them is shared."""
+        copy = replace(self, node=node, arc_attributes=arcs, **placement)
+        if not is_transformed():  # what is made under a transform must not outlive it
+            copy._derived = self._derived
+        return copy
 
     def representative(self) -> Self:
         """The largest graph of the union, by arcs and nodes, on which a field is tried out."""

@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dymag_ode.graph.chebyshev import chebyshev_terms
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.memory import require_memory
 from dymag_ode.graph.pattern import Index
 from dymag_ode.graph.product import Operator
-from dymag_ode.integrate.polynomial import Polynomial, chebyshev_terms
+from dymag_ode.integrate.polynomial import Polynomial
 from dymag_ode.kernels import switch
 from dymag_ode.kernels.series import separate_runs, series_kernel
 from dymag_ode.kernels.simd import BLOCK

@@ -1,6 +1,8 @@
 """Estimate the largest Lyapunov exponent, which is how fast a field pulls nearby states apart."""
 
 import math
+from functools import partial
+from itertools import pairwise
 from numbers import Real
 from typing import Any
 
@@ -8,17 +10,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dymag_ode.dynamics.base import ODEFunc
+from dymag_ode.dynamics.base import ODEFunc, has_noise
+from dymag_ode.dynamics.inspection import inspect
 from dymag_ode.dynamics.registry import as_field
 from dymag_ode.dynamics.system import System
-from dymag_ode.errors import InputError, SettingError
+from dymag_ode.errors import FieldError, InputError, SettingError
 from dymag_ode.graph.convert import as_graph
 from dymag_ode.graph.options import GraphOptions, Laplacian, Symmetrize
+from dymag_ode.integrate.direct import InitialCondition, first_state
 from dymag_ode.integrate.options import NodeValues
 from dymag_ode.integrate.signals import node_values
 from dymag_ode.integrate.solver import Solver
 from dymag_ode.integrate.step_control import StepControl
-from dymag_ode.integrate.steppers import make_stepper
+from dymag_ode.integrate.steppers.base import Equation
+from dymag_ode.integrate.steppers.choice import make_stepper
 from dymag_ode.integrate.time_loop import step_to_times
 from dymag_ode.settings import given_settings, takes_settings
 
@@ -49,11 +54,18 @@ def running_exponent(
     valid = as_graph(graph, GraphOptions(**options), follow_direction=True)
     if not valid.num_nodes:
         raise InputError("The graph has no nodes, so it has no Lyapunov exponent.")
-    system = System.bind(as_field(dynamics), valid.to(torch.device("cpu"), torch.float64))
     generator = torch.Generator().manual_seed(seed)
     start = torch.randn(valid.num_nodes, 1, generator=generator) if u0 is None else node_values(valid, u0, "u0")
     start = start.to("cpu", torch.float64)
-    state = system.initial_state(start, torch.zeros_like(start))
+    field, host = as_field(dynamics), torch.device("cpu")
+    begin = partial(first_state, start=InitialCondition(start))
+    traits = inspect(field, valid, host, torch.float64, begin, duration, gradients=False)
+    if traits.draws or has_noise(field) or torch.float64 not in traits.dtypes:
+        raise FieldError(
+            f"A Lyapunov exponent needs a field that is not random and works in float64, unlike {field!r:.80}."
+        )
+    system = System.bind(field, valid.to(host, torch.float64), traits=traits, by_columns=False)
+    state = begin(system)
     direction = torch.randn(state.numel(), generator=generator, dtype=torch.float64)
 
     def derivative(t: float, joined: Tensor) -> Tensor:
@@ -66,8 +78,8 @@ def running_exponent(
     joined = torch.cat([state.flatten(), direction / direction.norm(), state.new_zeros(1)])
     control, times = StepControl.pick(solver or Solver(), 1e-5, 1e-7), np.linspace(0, duration, _SEGMENTS + 1)
     growth = [0.0]
-    for begin, end in zip(times[:-1].tolist(), times[1:].tolist(), strict=True):
-        joined = step_to_times(make_stepper(derivative, begin, joined, control), (end,))[-1]
+    for span in pairwise(times.tolist()):
+        joined = step_to_times(make_stepper(Equation(derivative), span, joined, control), span[1:])[-1]
         growth.append(float(joined[-1]))
     later = times[_TRANSIENT + 1 :]
     return later, (np.array(growth[_TRANSIENT + 1 :]) - growth[_TRANSIENT]) / (later - times[_TRANSIENT])

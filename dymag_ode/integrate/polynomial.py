@@ -1,6 +1,5 @@
 """Hold a linear field's snapshots as Chebyshev series in the Laplacian, and apply the series to a signal."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -10,37 +9,13 @@ import torch
 from torch import Tensor
 
 from dymag_ode.graph.attributes import place
+from dymag_ode.graph.chebyshev import chebyshev_terms, doubled
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.product import Operator
 from dymag_ode.integrate.direct import InitialCondition
 from dymag_ode.kernels.simd import LANES
 
 _TERMS_AT_ONCE = 32
-
-
-def chebyshev_nodes(intervals: int, bound: float) -> Tensor:
-    """The extrema of a Chebyshev polynomial on [0, bound]. They include both ends, so no steep response is missed."""
-    angle = torch.linspace(0, torch.pi / 2, intervals + 1, dtype=torch.float64)
-    return (bound * angle.sin() ** 2).clamp(min=1e-30)  # at exactly zero, sin(t√λ)/√λ is 0/0
-
-
-def chebyshev_coefficients(values: Tensor) -> Tensor:
-    """The series through `values` `[..., Q]` at the nodes: a cosine transform, as the FFT of their mirror image."""
-    intervals = values.shape[-1] - 1
-    mirrored = torch.cat([values, values[..., 1:-1].flip(-1)], -1)
-    series = torch.fft.fft(mirrored)[..., : intervals + 1] if values.is_complex() else torch.fft.rfft(mirrored).real
-    scale = torch.full((intervals + 1,), 1 / intervals, dtype=torch.float64)
-    scale[[0, -1]] /= 2
-    return series * scale
-
-
-def chebyshev_terms(doubled: Operator, x: Tensor, degree: int) -> Iterator[Tensor]:
-    """Tₖ(S)·x for k = 0..degree, where `doubled` is 2S."""
-    yield x
-    before, term = x, x
-    for order in range(degree):
-        before, term = term, doubled(term) - before if order else doubled(term) / 2
-        yield term
 
 
 def _entries_at_once(device: torch.device) -> int:
@@ -92,8 +67,7 @@ class Polynomial:
 
     def doubled(self, laplacian: Operator) -> Operator:
         """2S, the operator of the recurrence."""
-        scale = -4 / self.bound
-        return Operator(laplacian.pattern, scale * laplacian.values, 2 + scale * laplacian.diagonal)
+        return doubled(laplacian, self.bound)
 
     def apply(self, doubled: Operator, start: InitialCondition, entries: Tensor | None = None) -> Tensor:
         """The snapshots `[T, nodes, columns]`, or `[T, entries]` of each, placed as `doubled` is."""

@@ -3,35 +3,43 @@
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from dymag_ode.dynamics.base import ODEFunc, is_built_in
-from dymag_ode.dynamics.probes import probe, probe_batch, reads_time
-from dymag_ode.dynamics.system import System
-from dymag_ode.dynamics.tensors import tensors_in, values_key
+from dymag_ode.dynamics.clock import FROM_ZERO, Clock
+from dymag_ode.dynamics.contents import Contents
+from dymag_ode.dynamics.inspection import FieldMemory
+from dymag_ode.dynamics.probes import probe, probe_batch
+from dymag_ode.dynamics.side_effects import untouched
+from dymag_ode.dynamics.system import System, Traits
+from dymag_ode.dynamics.tensors import values_key
 from dymag_ode.errors import SettingError
+from dymag_ode.graph.derivatives import is_transformed
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.inputs import CPU
 from dymag_ode.graph.laplacian import spectral_bound
-from dymag_ode.integrate.check import Attempt, CrossCheck, FeatureErrorFn, Result, errors_by_graph
-from dymag_ode.integrate.direct import InitialCondition, Trajectory, integrate, placed_start
+from dymag_ode.integrate.check import Attempt, CrossCheck, FeatureErrorFn, Result, as_the_check, errors_by_graph
+from dymag_ode.integrate.direct import InitialCondition, Trajectory, first_state, integrate
 from dymag_ode.integrate.options import SolveOptions
 from dymag_ode.integrate.polynomial import Polynomial
-from dymag_ode.integrate.solver import DEFAULT_SOLVER
-from dymag_ode.integrate.spectral import FittedPolynomial, SpectralResponse, has_closed_form
+from dymag_ode.integrate.schedule import Schedule, checked, schedule_of
+from dymag_ode.integrate.spectral import FittedPolynomial, NoPolynomialError, SpectralResponse, has_closed_form
 from dymag_ode.integrate.stats import StatsRecorder
 from dymag_ode.integrate.step_control import StepControl
 
 # Past this many of its fastest time scales, explicit steps are slow, and `auto` takes the closed form.
 STIFF = 200
+# Past this many, a field without a closed form takes the direct route, whose method can change to a stiff one.
+VERY_STIFF = 5000
 # A field that reads the time takes a step for each snapshot, within these bounds.
 TIMED_STEPS = 100, 1000
 _CACHED_BYTES, _CACHED_FITS = 2**20, 128
 _fits: dict[Hashable, tuple[str, FittedPolynomial]] = {}
+_VERSIONS: FieldMemory[object] = FieldMemory()  # a token that changes with a field's settings
 
 SampleFn = Callable[[], list[tuple[Graph, InitialCondition]]]
 
@@ -46,10 +54,11 @@ class DirectPlan:
     device: torch.device
     dtype: torch.dtype
     recorder: StatsRecorder
+    traits: Traits
     checked: Trajectory | None = None  # the check's own solve, if it was a single one
 
     def bind(self, graph: Graph) -> System:
-        return System.bind(self.field, graph.to(self.device, self.dtype))
+        return System.bind(self.field, graph.to(self.device, self.dtype), clock=self.control.clock, traits=self.traits)
 
     def solve(self, system: System, start: InitialCondition) -> Trajectory:
         return integrate(system, start, self.times, self.control, self.recorder)
@@ -66,17 +75,23 @@ class RoutePlanner:
     sample: SampleFn
     velocity: bool
     gradients: bool  # at first, whether the start needs them; `plan` adds the field, the graph and the times
-    columns: int = 1
     complex_start: bool = False
     feature_error_fn: FeatureErrorFn | None = None
+    clock: Clock = FROM_ZERO  # the times of `options` have elapsed since its start
+    may_train: bool = False  # training may skip checks
+    traits: Traits = Traits()  # noqa: RUF009
     _reference: tuple[DirectPlan, list[Tensor]] | None = None
-    _time_resolution: float | None = None
 
     def __post_init__(self) -> None:
         self.recorder = StatsRecorder()
 
     def plan(self) -> Polynomial | DirectPlan:
         """The polynomial, or the direct plan, that evolves the sources. Its route and error go to the open records."""
+        self.require_possible_route()
+        polynomial = self.polynomial() if self.is_polynomial and self.options.route != "direct" else None
+        return self._direct() if polynomial is None else polynomial
+
+    def require_possible_route(self) -> None:
         field, route = self.field, self.options.route
         if route == "chebyshev" and not has_closed_form(field):
             raise SettingError(
@@ -94,9 +109,6 @@ class RoutePlanner:
                 f"route={route!r} needs eigenvalues that are real and not negative, which the {self.graph.kind} "
                 "Laplacian of a directed graph, or of one with negative weights, lacks. Use route='auto'."
             )
-        is_spectral = self.is_polynomial and route != "direct"
-        self.sample = self.sample if is_spectral and has_closed_form(field) else cache(self.sample)
-        return self._polynomial() if is_spectral else self._direct()
 
     @property
     def is_polynomial(self) -> bool:
@@ -108,34 +120,68 @@ class RoutePlanner:
         times = self.options.times
         if isinstance(times, Tensor):
             return times.to(CPU, torch.float64)
-        return torch.tensor(self.options.time_values(), dtype=torch.float64)
+        return torch.from_numpy(np.array(self.options.time_values()))
+
+    @cached_property
+    def end(self) -> float:
+        return self.options.time_values()[-1]
+
+    def assume(self, traits: Traits, gradients: bool) -> None:
+        """Take note of how the field behaves, and of whether anything but the times needs gradients."""
+        self.traits = traits
+        self.gradients = torch.is_grad_enabled() and (gradients or getattr(self.options.times, "requires_grad", False))
 
     def _inspect(self) -> None:
         """Find out whether anything needs gradients, and probe the field."""
-        held = [*tensors_in(self.field), self.options.times, self.graph.weights]
-        self.gradients |= any(getattr(each, "requires_grad", False) for each in held)
-        self.gradients &= torch.is_grad_enabled()
-        if torch.is_grad_enabled() and not self.gradients and not (is_built_in(self.field) and self.field.linear):
-            system = System.bind(self.field, self.graph.representative().to(self.device, self.options.dtype))
-            start = InitialCondition(torch.ones(system.graph.num_nodes, self.columns))
-            self.gradients = bool(system.hidden_tensors(*placed_start(system, start))) or system.holds_gradients()
-        end = self.options.time_values()[-1]
-        probe(self.field, self.graph, end, self.columns, self.gradients)
-        probe_batch(self.field, self.graph, end, self.columns)
-        # While little happens, steps grow so long that a solve and its check would both jump over a later pulse.
-        steps = min(max(self.options.num_times, TIMED_STEPS[0]), TIMED_STEPS[1], self.options.solver.max_steps / 2)
-        self._time_resolution = end / steps if reads_time(self.field, self.graph, self.columns) else None
+        field, graph = self.field, self.graph
+        held = self.gradients or graph.needs_gradient or any(each.requires_grad for each in Contents(field).tensors)
+        self.assume(probe(field, graph, self.end, held and torch.is_grad_enabled()), held)
+        if torch.is_grad_enabled() and not self.gradients and not (is_built_in(field) and field.linear):
+            system = System.bind(field, graph.representative().to(self.device, self.options.dtype), traits=self.traits)
+            y = first_state(system, InitialCondition(torch.ones(system.graph.num_nodes, 1)))
+            if system.needs_gradient(y, self.end):
+                self.assume(probe(field, graph, self.end, True), True)
+        probe_batch(field, graph, self.end, self.traits)
 
-    def _response(self, bound: float) -> SpectralResponse:
+    def _control(self, rtol: float, atol: float) -> StepControl:
+        options, resolution = self.options, None
+        if self.traits.reads_time and self.end:
+            # While little happens, steps grow so long that a solve and its check would both jump over a later pulse.
+            steps = min(max(options.num_times, TIMED_STEPS[0]), TIMED_STEPS[1], options.solver.max_steps / 2)
+            resolution = self.end / steps
+        is_checked = options.check not in (None, math.inf)
+        return StepControl.pick(options.solver, rtol, atol, resolution, clock=self.clock, is_checked=is_checked)
+
+    def schedule(self, start: InitialCondition | None, contents: Contents | None = None) -> Schedule | None:
+        """When this solve is checked, if it is one of training. None means every time."""
+        options = self.options
+        trains = self.may_train and self.gradients and self.field.training and options.check != math.inf
+        if not trains or start is None or is_transformed():
+            return None
+        version = _VERSIONS.recall(self.field, None, object, contents=contents)
+        solving = options.solver, options.route, options.check, options.dtype, self.device, self.clock.direction
+        return schedule_of(self.field, (version, self.graph.digest, start.u0.shape[-1], solving))
+
+    @cached_property
+    def response(self) -> SpectralResponse:
+        """The field's response to the eigenvalues, once it has been inspected."""
+        return self._response()
+
+    def _response(self) -> SpectralResponse:
         options = self.options
         tail = 1e-9 if self.gradients or options.dtype == torch.float64 else 1e-6
         tail = max(min(tail, (options.check or 1) / 10, options.solver.rtol or 1), 1e-13)
-        return SpectralResponse(self.field, self.times(), bound, self.velocity, tail, 2 * self.gradients)
+        settings = self.velocity, tail, 2 * self.gradients, self.clock, self.traits
+        response = SpectralResponse(self.field, self.times(), self._bound, *settings)
+        if not is_built_in(self.field) and response.uses_filter():
+            response = replace(response, gap=self.graph.filters.gap, tail=max(tail, 1e-7))
+        return response
 
+    @cached_property
     def _bound(self) -> float:
         return spectral_bound(self.graph.operator, self.graph.kind)
 
-    def _key(self, bound: float) -> Hashable:
+    def _key(self) -> Hashable:
         """Everything that a fitted polynomial depends on, as its key in the cache; None if it must not be cached."""
         options = self.options
         if self.gradients or isinstance(options.times, Tensor) or self.graph.needs_gradient:
@@ -145,21 +191,36 @@ class RoutePlanner:
         except TypeError:
             return None
         if not is_built_in(self.field):
-            probe(self.field, self.graph, options.time_values()[-1], self.columns, False)
-            if (behaviour := self._response(bound).fingerprint()) is None:
+            self.traits = probe(self.field, self.graph, self.end, False)
+            if (behaviour := (response := self._response()).fingerprint()) is None:
                 return None
-            values = values, behaviour
-        settings = options.times, options.route, options.check, options.dtype, tuple(vars(options.solver).values())
-        return values, bound, self.velocity, settings, torch.is_grad_enabled()
+            values = values, behaviour, response.gap
+        settings = options.route, options.check, options.dtype, tuple(vars(options.solver).values())
+        return (
+            values,
+            self._bound,
+            self.velocity,
+            options.times,
+            options.horizon,
+            self.clock,
+            settings,
+            torch.is_grad_enabled(),
+        )
 
-    def _polynomial(self) -> Polynomial:
-        bound = self._bound()
-        key = self._key(bound)
+    def polynomial(self, start: InitialCondition | None = None) -> Polynomial | None:
+        """The checked polynomial of a linear field. None if the route is free, and the direct one suits it better."""
+        key = self._key()
         if (found := _fits.get(key)) is None:
             self._inspect()
-            found = self._fit(self._response(bound))
+            try:
+                found = self._fit(self.schedule(start))
+            except NoPolynomialError:
+                if self.options.route != "auto" or self.response.gap is None:
+                    raise
+            if found is None:
+                return None
             # Without a closed form, the check is on the graph itself, so it speaks for no other.
-            settled = has_closed_form(self.field) or self.options.check is None
+            settled = self.response.has_closed_form or self.options.check is None
             if key is None or self.gradients or not settled:
                 key = None
             elif found[1].polynomial.coefficients.nbytes <= _CACHED_BYTES:
@@ -171,63 +232,83 @@ class RoutePlanner:
         self.recorder.forward(fit.nfe, shared=key)
         return fit.polynomial
 
-    def _fit(self, response: SpectralResponse) -> tuple[str, FittedPolynomial]:
-        options, closed = self.options, has_closed_form(self.field)
+    def _fit(self, schedule: Schedule | None) -> tuple[str, FittedPolynomial] | None:
+        options, response = self.options, self.response
         if options.route == "chebyshev":
+            if not response.has_closed_form:
+                raise SettingError("The closed_form of a field that uses t holds only from t0 = 0. Use route='auto'.")
             return "chebyshev", response.closed()
         finest = self.gradients and options.dtype == torch.float64
-        control = StepControl.pick(
-            options.solver, 1e-9 if finest else 1e-7, 1e-11 if finest else 1e-8, self._time_resolution
-        )
-        if closed and options.route == "auto" and options.solver == DEFAULT_SOLVER:
+        control = self._control(1e-9 if finest else 1e-7, 1e-11 if finest else 1e-8)
+        if options.route == "auto" and response.has_closed_form and options.solver.is_default:
             rate = response.fastest_rate()
-            if rate * options.time_values()[-1] > STIFF:
+            if rate * self.end > STIFF:
                 if not is_built_in(self.field):  # nothing else would notice a closed form of some other equation
                     early = replace(response, times=torch.tensor([0.3, 3, 10], dtype=torch.float64) / rate)
                     with torch.no_grad():
-                        self.cross_check.tightened(control, partial(self._spectral_attempt, early))
+                        self.recorder.check(self._checked_fit(early, control, None).nfe)
                 return "chebyshev", response.closed()
-        found = self.cross_check.tightened(control, partial(self._spectral_attempt, response))
-        return "spectral", found.result._replace(error=found.error)
+        elif options.route == options.solver.method == "auto" and response.fastest_rate() * self.end > VERY_STIFF:
+            return None
+        return "spectral", self._checked_fit(response, control, None if response.has_closed_form else schedule)
 
-    def _spectral_attempt(self, response: SpectralResponse, control: StepControl) -> Attempt[FittedPolynomial]:
-        fit = response.solved(control, self.recorder, self.options.check is not None)
-        if has_closed_form(self.field) or self.options.check is None:
-            return Attempt(fit, fit.error)
-        with torch.no_grad():
-            got = [self._applied(fit.polynomial, graph, start) for graph, start in self.sample()]
+    def _checked_fit(
+        self, response: SpectralResponse, control: StepControl, schedule: Schedule | None
+    ) -> FittedPolynomial:
+        is_checked, spent = self.options.check is not None, []
+
+        def solve(control: StepControl) -> FittedPolynomial:
+            spent.append((fit := response.solved(control, self.recorder, is_checked)).nfe)
+            return fit
+
+        @torch.no_grad()
+        def compare(control: StepControl, fit: FittedPolynomial) -> Attempt[FittedPolynomial]:
+            if response.has_closed_form or not is_checked:
+                return Attempt(fit, fit.error)
+            got = [self._applied(fit.polynomial, graph, start) for graph, start in self._samples]
             return self._compared(fit, got, self._tighter(self.reference_plan(control, 1e-8)))
+
+        found = checked(self.cross_check, control, solve, compare, schedule)
+        self.recorder.check(sum(spent[:-1]))
+        return found.result._replace(error=found.error)
+
+    @cached_property
+    def _samples(self) -> list[tuple[Graph, InitialCondition]]:
+        return self.sample()
 
     def direct_plans(self) -> list[DirectPlan]:
         """The direct route at each tolerance that may be tried, the loosest first. None of them is checked yet."""
-        return [self._direct_plan(control) for control in self._direct_control().attempts()]
+        self._inspect()
+        return [self._direct_plan(control) for control in self.direct_control().attempts()]
 
     def reference_plan(self, control: StepControl, rtol: float = 1e-7) -> DirectPlan:
         """The tighter solve that checks one under `control`."""
-        return DirectPlan(self.field, self.times(), control.reference(rtol), self.device, torch.float64, self.recorder)
+        return replace(self._direct_plan(control.reference(rtol)), dtype=torch.float64)
 
     @cached_property
     def cross_check(self) -> CrossCheck:
-        closed = has_closed_form(self.field) and self.is_polynomial
+        closed = has_closed_form(self.field) and self.is_polynomial and self.response.has_closed_form
         is_batch = self.graph.num_graphs > 1 or self.graph.graph_ids is not None
-        return CrossCheck(
-            self.options.check or math.inf, self.options.time_values(), closed, self.field.linear, is_batch
-        )
+        times = self.options.time_values()
+        times = times if self.clock == FROM_ZERO else tuple(map(self.clock.time, times))
+        return CrossCheck(self.options.check or math.inf, times, closed, self.field.linear, is_batch, self.end)
 
-    def _direct_control(self) -> StepControl:
-        self._inspect()
-        rtol = 1e-6 if self.field.linear or self._time_resolution else 1e-4  # a switch in time fools the error estimate
+    def direct_control(self) -> StepControl:
+        """The first tolerances of the direct route."""
+        rtol = (
+            1e-6 if self.field.linear or self.traits.reads_time else 1e-4
+        )  # a switch in time fools the error estimate
         if self.gradients:
             rtol = 1e-8 if self.options.dtype == torch.float64 else min(rtol, 1e-5)
-        return StepControl.pick(self.options.solver, rtol, rtol / 100, self._time_resolution)
+        return self._control(rtol, rtol / 100)
 
     def _direct_plan(self, control: StepControl) -> DirectPlan:
-        return DirectPlan(
-            self.field, self.times(), control, self.device, control.precision(self.options.dtype), self.recorder
-        )
+        dtype = control.precision(self.options.dtype)
+        return DirectPlan(self.field, self.times(), control, self.device, dtype, self.recorder, self.traits)
 
     def _direct(self) -> DirectPlan:
-        found = self.cross_check.tightened(self._direct_control(), self._direct_attempt)
+        self._inspect()
+        found = self.cross_check.tightened(self.direct_control(), self._direct_attempt)
         self.recorder.route("direct", found.error)
         return found.result
 
@@ -235,14 +316,14 @@ class RoutePlanner:
         direct = self._direct_plan(control)
         if self.options.check is None:
             return Attempt(direct, None)
-        with torch.no_grad():
-            got = [direct.solve(direct.bind(graph), start) for graph, start in self.sample()]
+        with torch.no_grad(), untouched(self.field if self.traits.changes_buffers else None):
+            got = [direct.solve(direct.bind(graph), start) for graph, start in self._samples]
             if self.cross_check.closed:
-                exact = replace(self._response(self._bound()), tail=1e-12).closed().polynomial
-                want = [self._applied(exact, graph, start) for graph, start in self.sample()]
+                want = [self.closed_snapshots(graph, start) for graph, start in self._samples]
             else:
                 want = self._tighter(self.reference_plan(control))
-        direct.checked = got[0] if len(got) == 1 and not self.gradients else None
+        self.recorder.check(sum(each.nfe for each in got))
+        direct.checked = got[0] if len(got) == 1 and not (self.gradients or self.traits.changes_buffers) else None
         snapshots = [each.u for each in got]
         attempt = self._compared(direct, snapshots, want)
         return (
@@ -251,18 +332,28 @@ class RoutePlanner:
             else attempt
         )
 
+    def closed_snapshots(self, graph: Graph, start: InitialCondition) -> Tensor:
+        """The closed form's snapshots in float64."""
+        exact = replace(self.response, tail=1e-12 if self.response.gap is None else 1e-8)
+        return self._applied(exact.closed().polynomial, graph, start)
+
     def _applied(self, polynomial: Polynomial, graph: Graph, start: InitialCondition) -> Tensor:
         return polynomial.evolve(graph, start, self.device, torch.float64)
 
     def _tighter(self, plan: DirectPlan) -> list[Tensor]:
         """The sample's snapshots under a reference plan. Two attempts in a row may share them."""
         if self._reference is None or not math.isclose(plan.control.rtol, self._reference[0].control.rtol):
-            self._reference = plan, [plan.solve(plan.bind(graph), start).u for graph, start in self.sample()]
+            with as_the_check(plan.control):
+                solved = [plan.solve(plan.bind(graph), start) for graph, start in self._samples]
+            self.recorder.check(sum(each.nfe for each in solved))
+            self._reference = plan, [each.u for each in solved]
         return self._reference[1]
 
     def _compared(self, result: Result, got: list[Tensor], want: list[Tensor]) -> Attempt[Result]:
         by_graph: dict[int, np.ndarray] = {}
-        for (graph, start), *pair in zip(self.sample(), got, want, strict=True):
-            for number, errors in zip(graph.input_numbers.tolist(), errors_by_graph(graph, start, *pair), strict=True):
+        for (graph, start), *pair in zip(self._samples, got, want, strict=True):
+            for number, errors in zip(
+                graph.input_numbers.tolist(), errors_by_graph(graph, start.size, *pair), strict=True
+            ):
                 by_graph[number] = np.maximum(errors, by_graph.get(number, 0))
         return Attempt(result, float(np.max(list(by_graph.values()))), by_graph)

@@ -9,19 +9,27 @@ import torch
 from torch import Tensor
 
 from dymag_ode.dynamics.base import ODEFunc
+from dymag_ode.dynamics.clock import FROM_ZERO, Clock
 from dymag_ode.dynamics.spectrum import Spectrum
-from dymag_ode.dynamics.system import System, call
+from dymag_ode.dynamics.system import System, Traits, call, times_to_try
 from dymag_ode.dynamics.tensors import placed
 from dymag_ode.errors import FieldError, LimitError
+from dymag_ode.graph.chebyshev import chebyshev_coefficients, chebyshev_nodes, terms_needed
+from dymag_ode.graph.filters import LARGEST_DEGREE, bridged
 from dymag_ode.graph.inputs import CPU
 from dymag_ode.graph.memory import require_memory
-from dymag_ode.integrate.direct import InitialCondition, integrate
-from dymag_ode.integrate.polynomial import Polynomial, chebyshev_coefficients, chebyshev_nodes
+from dymag_ode.integrate.direct import InitialCondition, first_state, integrate
+from dymag_ode.integrate.polynomial import Polynomial
+from dymag_ode.integrate.solver import DEFAULT_SOLVER
 from dymag_ode.integrate.stats import StatsRecorder
 from dymag_ode.integrate.step_control import StepControl
 
 MAX_DEGREE = 2**17
 _FIRST_INTERVALS = 32
+
+
+class NoPolynomialError(LimitError):
+    """The response is too rough for a polynomial of the largest degree."""
 
 
 class FittedPolynomial(NamedTuple):
@@ -34,17 +42,6 @@ def has_closed_form(field: ODEFunc) -> bool:
     return field.linear and callable(getattr(field, "closed_form", None))
 
 
-def _tails(series: Tensor) -> Tensor:
-    """For each k, the most that the terms from k on add to any snapshot, less what float64 cannot resolve."""
-    size = series.detach().abs()
-    size = (size - 4e-16 * size.sum(-1, keepdim=True)).clamp(min=0)
-    return size.flip(-1).cumsum(-1).flip(-1).flatten(0, 1).amax(0)
-
-
-def _terms_needed(series: Tensor, tail: float) -> int:
-    return max(int((_tails(series) > tail).sum()), 1)
-
-
 @dataclass
 class SpectralResponse:
     """A linear field's response at `times`, to u0 and perhaps to v0, as a function of the eigenvalue."""
@@ -55,32 +52,47 @@ class SpectralResponse:
     velocity: bool
     tail: float  # the most that the dropped terms may add up to
     spare_terms: int  # kept beyond those, since a term's derivative matters before the term does
+    clock: Clock = FROM_ZERO
+    traits: Traits = Traits()  # noqa: RUF009
+    gap: float | None = None  # for a field that uses `graph.filter`: the graph has no eigenvalue between zero and this
+
+    @property
+    def has_closed_form(self) -> bool:
+        """A closed form starts at t = 0, which is as good as any time only for a field that ignores it."""
+        return has_closed_form(self.field) and not (self.traits.reads_time and self.clock.t0)
 
     def _system(self, intervals: int) -> tuple[System, InitialCondition]:
-        system = System.bind(self.field, Spectrum(chebyshev_nodes(intervals, self.bound)))
+        system = System.bind(
+            self.field, Spectrum(chebyshev_nodes(intervals, self.bound)), clock=self.clock, traits=self.traits
+        )
         unit = torch.eye(2, dtype=torch.float64)[:, None, : 1 + self.velocity].repeat(1, intervals + 1, 1)
         return system, InitialCondition(unit[0], unit[1])
 
     def _resolved(self, sample: Callable[[int], Tensor]) -> Tensor:
         """The series of `sample(intervals)` `[T, parts, Q]`, with twice the nodes until its last quarter is nothing."""
-        intervals = _FIRST_INTERVALS
-        while intervals <= MAX_DEGREE:
+        intervals, most = _FIRST_INTERVALS, MAX_DEGREE if self.gap is None else LARGEST_DEGREE
+        while intervals <= most:
             what = f"A series of {intervals:,} terms at {len(self.times):,} times"
             require_memory(
                 (192 + 96 * self.velocity) * intervals * len(self.times), what, "Ask for fewer or earlier times."
             )
-            series = chebyshev_coefficients(sample(intervals))
-            if _terms_needed(series, self.tail) <= 0.75 * intervals:
+            series = self._series(sample(intervals))
+            if terms_needed(series, self.tail) <= 0.75 * intervals:
                 return series
             intervals *= 2
-        raise LimitError(
+        raise NoPolynomialError(
             f"Up to t = {self.times[-1].item():g}, with eigenvalues up to {self.bound:g}, the response needs a "
-            f"polynomial of degree above the limit of {MAX_DEGREE:,}. Ask for earlier times, or scale the weights down."
+            f"polynomial of degree above the limit of {most:,}. Ask for earlier times, or scale the weights down."
         )
+
+    def _series(self, values: Tensor) -> Tensor:
+        if self.gap is not None:
+            values = bridged(values, chebyshev_nodes(values.shape[-1] - 1, self.bound), self.gap)
+        return chebyshev_coefficients(values)
 
     def _closed_values(self, intervals: int) -> Tensor:
         field, lam = placed(self.field, CPU, torch.float64), chebyshev_nodes(intervals, self.bound)
-        pair = call(field, "closed_form", self.times[:, None], lam)
+        pair = call(field, "closed_form", self.clock.direction * self.times[:, None], lam)
         try:
             if not isinstance(pair, tuple | list) or len(pair) != 2:
                 raise TypeError("it is not a pair")
@@ -106,7 +118,7 @@ class SpectralResponse:
 
     def closed(self) -> FittedPolynomial:
         """The Chebyshev route. Its error is the sum of the terms that were dropped."""
-        polynomial = self._cut(self._closed_series, _terms_needed(self._closed_series, self.tail))
+        polynomial = self._cut(self._closed_series, terms_needed(self._closed_series, self.tail))
         return FittedPolynomial(
             polynomial, 0, self._closed_series.detach()[..., polynomial.degree + 1 :].abs().sum(-1).max().item()
         )
@@ -121,20 +133,59 @@ class SpectralResponse:
             nfe = trajectory.nfe
             return trajectory.u.transpose(1, 2)
 
-        if not has_closed_form(self.field):
+        if not self.has_closed_form:
             series = self._resolved(sample)
-            return FittedPolynomial(self._cut(series, _terms_needed(series, self.tail)), nfe, None)
+            return FittedPolynomial(self._cut(series, terms_needed(series, self.tail)), nfe, None)
         with torch.no_grad():
             exact = self._closed_series
-        series = chebyshev_coefficients(sample(exact.shape[-1] - 1))
+        series = self._series(sample(exact.shape[-1] - 1))
         # Beyond the exact response's degree lies the solver's error, which is kept where it is large enough to see.
-        polynomial = self._cut(series, max(_terms_needed(exact, self.tail), _terms_needed(series, 1e-5)))
+        polynomial = self._cut(series, max(terms_needed(exact, self.tail), terms_needed(series, 1e-5)))
         gap = series.detach() - exact
         gap[..., polynomial.degree + 1 :] = (
             gap[..., polynomial.degree + 1 :].abs() + exact[..., polynomial.degree + 1 :].abs()
         )
         error = (gap.abs().sum(-1) / (exact.abs().sum(-1) / 10).clamp(min=1)).max().item()
         return FittedPolynomial(polynomial, nfe, error if checked else None)
+
+    def final_state(self) -> tuple[Polynomial, torch.Size]:
+        """The state at the last time, as a polynomial with a snapshot for each component, and the components' shape."""
+        components = torch.Size()
+
+        def sample(intervals: int) -> Tensor:
+            nonlocal components
+            system, start = self._system(intervals)
+            if self.traits.reads_time:
+                end = self.times[-1].item()
+                control = StepControl.pick(DEFAULT_SOLVER, 1e-9, 1e-11, end / 1000 or None, clock=self.clock)
+                state = integrate(system, start, self.times[-1:], control, StatsRecorder()).state[0]
+            else:
+                state = self._exponential(system, start)
+            components = state.shape[:-2]
+            return state.reshape(-1, *state.shape[-2:]).transpose(1, 2)
+
+        series = self._resolved(sample)
+        return self._cut(series, terms_needed(series, self.tail)), components
+
+    def _exponential(self, system: System, start: InitialCondition) -> Tensor:
+        """The last state of a field that ignores the time: for each eigenvalue, exp(t·J) of a matrix as small as it."""
+        y0 = first_state(system, start)
+        axes = (-2, -1) if system.layout.is_plain else (-3, -2)  # the eigenvalues and the columns
+        moved = y0.movedim(axes, (0, 1))
+        units = torch.eye(count := moved[0, 0].numel(), dtype=y0.dtype).view(count, *moved.shape[2:])
+        slopes = [system.derivative(0.0, unit.expand_as(moved).movedim((0, 1), axes).contiguous()) for unit in units]
+        transposed = torch.stack([each.movedim(axes, (0, 1))[:, 0].reshape(-1, count) for each in slopes], 1)
+        final = moved.reshape(*moved.shape[:2], count) @ torch.linalg.matrix_exp(self.times[-1] * transposed)
+        return system.unpack(final.view(moved.shape).movedim((0, 1), axes).contiguous())
+
+    @torch.no_grad()
+    def uses_filter(self) -> bool:
+        system, start = self._system(2)
+        y = first_state(system, start)
+        system.observe(y)
+        for elapsed in times_to_try(self.times[-1].item()):
+            system.derivative(elapsed, y)
+        return system.graph.was_filtered
 
     @torch.no_grad()
     def fastest_rate(self) -> float:
@@ -160,7 +211,7 @@ class SpectralResponse:
             system.observe(y + 1),
             *(system.derivative(share * end, y + 1) for share in (0, 0.13, 0.37, 0.71, 1)),
         ]
-        if has_closed_form(self.field):
+        if self.has_closed_form:
             parts.append(self._closed_values(2))
         if torch.is_grad_enabled() and any(part.requires_grad for part in parts):
             return None

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from threading import Lock
 
 
 @dataclass(eq=False, repr=False)
@@ -15,27 +16,31 @@ class Stats:
         nfe: The number of evaluations of the field in the solves that gave results, summed over blocks of sources. The
             check's own solves are left out. A spectral solve counts once, however many calls share it.
         backward_nfe: Evaluations in the adjoint's backward passes, replays included.
+        check_nfe: Evaluations in the check's reference solves, and in the solves that it turned down.
         error: The largest error that the cross-check found, or None if nothing was checked.
 
     Examples:
         >>> with dm.record() as stats:
         ...     h = dm.node_features(nx.path_graph(4), "heat")
         >>> stats
-        Stats(route='spectral', nfe=..., backward_nfe=0, error=...)
+        Stats(route='spectral', nfe=..., backward_nfe=0, check_nfe=0, error=...)
     """
 
     route: str | None = None
     nfe: int = 0
     backward_nfe: int = 0
     error: float | None = None
+    check_nfe: int = 0
     _counted: set[Hashable] = field(default_factory=set)
 
     def __repr__(self) -> str:
         error = None if self.error is None else f"{self.error:.2g}"
-        return f"Stats(route={self.route!r}, nfe={self.nfe}, backward_nfe={self.backward_nfe}, error={error})"
+        counts = f"nfe={self.nfe}, backward_nfe={self.backward_nfe}, check_nfe={self.check_nfe}"
+        return f"Stats(route={self.route!r}, {counts}, error={error})"
 
 
 _OPEN: ContextVar[tuple[Stats, ...]] = ContextVar("records", default=())
+_COUNTING = Lock()
 
 
 @contextmanager
@@ -85,6 +90,11 @@ class StatsRecorder:
                 stats.nfe += nfe
             if shared is not None:
                 stats._counted.add(shared)
+
+    def check(self, nfe: int) -> None:
+        with _COUNTING:  # blocks are checked in several threads
+            for stats in self.records:
+                stats.check_nfe += nfe
 
     def backward(self, nfe: int) -> None:
         for stats in {*self.records, *_OPEN.get()}:

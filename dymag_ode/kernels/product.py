@@ -3,37 +3,55 @@
 import numpy as np
 
 from dymag_ode.kernels.jit import kernel
-from dymag_ode.kernels.simd import LANES, load, store, widen, zeros
+from dymag_ode.kernels.simd import FEW, LANES, few_zeros, load, load_few, store, widen, zeros
 
 
 @kernel
-def csr_product(indptr: np.ndarray, src: np.ndarray, values: np.ndarray, u: np.ndarray, out: np.ndarray) -> None:
-    """Write the matrix times `u` `[rows of u, columns]` into `out`. Sums are taken in float64."""
-    columns = u.shape[1]
+def csr_product(
+    indptr: np.ndarray, src: np.ndarray, values: np.ndarray, diagonal: np.ndarray, u: np.ndarray, out: np.ndarray
+) -> None:
+    """Write the matrix times `u` `[rows of u, columns]` into `out`. Sums are taken in float64.
+
+    `diagonal` is added to the matrix, unless it is empty.
+    """
+    columns, has_diagonal = u.shape[1], len(diagonal) > 0
     for row in range(len(indptr) - 1):
         first, last = np.uint64(indptr[row]), np.uint64(indptr[row + 1])
-        column = 0
+        column, here = 0, row * columns
         while column + 2 * LANES <= columns:
             left, right = zeros(), zeros()
             for entry in range(first, last):
                 offset = src[entry] * columns + column
                 left = left + widen(load(u, offset)) * values[entry]
                 right = right + widen(load(u, offset + LANES)) * values[entry]
-            store(out, row * columns + column, left)
-            store(out, row * columns + column + LANES, right)
+            if has_diagonal:
+                left = left + widen(load(u, here + column)) * diagonal[row]
+                right = right + widen(load(u, here + column + LANES)) * diagonal[row]
+            store(out, here + column, left)
+            store(out, here + column + LANES, right)
             column += 2 * LANES
-        while column < columns and columns >= LANES:
-            column = min(column, columns - LANES)  # the last vector overlaps the one before it
+        while column + LANES <= columns:
             left = zeros()
             for entry in range(first, last):
                 left = left + widen(load(u, src[entry] * columns + column)) * values[entry]
-            store(out, row * columns + column, left)
+            if has_diagonal:
+                left = left + widen(load(u, here + column)) * diagonal[row]
+            store(out, here + column, left)
             column += LANES
+        while column < columns and columns >= FEW:
+            column = min(column, columns - FEW)  # the last vector overlaps the one before it
+            few = few_zeros()
+            for entry in range(first, last):
+                few = few + widen(load_few(u, src[entry] * columns + column)) * values[entry]
+            if has_diagonal:
+                few = few + widen(load_few(u, here + column)) * diagonal[row]
+            store(out, here + column, few)
+            column += FEW
         for rest in range(column, columns):
             total = 0.0
             for entry in range(first, last):
-                total += np.float64(values[entry]) * u[src[entry], rest]
-            out[row, rest] = total
+                total += np.float64(values[entry]) * u[np.uint64(src[entry]), rest]
+            out[row, rest] = total + np.float64(diagonal[row]) * u[row, rest] if has_diagonal else total
 
 
 @kernel

@@ -13,6 +13,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+FEW = 4  # the numbers in one narrow vector
 LANES = 16  # the numbers in one vector
 BLOCK = 32  # the numbers in one wide vector, and so the sources that a kernel evolves together
 
@@ -61,7 +62,8 @@ def _loader(count: int) -> Any:
     return load
 
 
-load, load_block = _loader(LANES), _loader(BLOCK)  # (contiguous array, flat offset) -> that many entries
+# (contiguous array, flat offset) -> that many entries
+load_few, load, load_block = _loader(FEW), _loader(LANES), _loader(BLOCK)
 
 
 @intrinsic
@@ -96,11 +98,16 @@ def widen(_: Any, value: Any) -> Any:
     return vector(value), lambda context, builder, _, arguments: _convert(context, builder, arguments[0], value, vector)
 
 
-@intrinsic
-def zeros(_: Any) -> Any:
-    """`LANES` zeros in float64."""
-    vector = Vector(types.float64, LANES)
-    return vector(), lambda context, *_: context.get_value_type(vector)(None)
+def _zeros(count: int) -> Any:
+    @intrinsic
+    def zeros(_: Any) -> Any:
+        vector = Vector(types.float64, count)
+        return vector(), lambda context, *_: context.get_value_type(vector)(None)
+
+    return zeros
+
+
+few_zeros, zeros = _zeros(FEW), _zeros(LANES)  # () -> that many zeros in float64
 
 
 @intrinsic

@@ -1,11 +1,10 @@
-"""Compute weighted sums of Runge–Kutta stages, and the size of a step's error, by a kernel or in plain torch.
+"""Compute weighted sums of a step's stages, and the size of its error, by a kernel or in plain torch.
 
 torchdiffeq keeps the stages on the last axis of one tensor, and spends most of a large solve combining them. Here
-each stage is its own tensor, and a sum reads each of them once.
+each stage is its own tensor, and a sum reads each of them once. All tensors are contiguous, real and of one dtype.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,74 +14,112 @@ from dymag_ode.kernels import switch
 from dymag_ode.kernels.jit import kernel
 from dymag_ode.kernels.simd import BLOCK, LANES, array_at, larger, load, load_block, magnitude, store
 
+_CHUNK = 32 * BLOCK  # this much of each term stays in the fastest cache while all the sums read it
+_EMPTY = {torch.float32: np.empty(0, np.float32), torch.float64: np.empty(0, np.float64)}
+
 
 @kernel
-def _sum_kernel(addresses: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
-    whole = len(out) // BLOCK * BLOCK
-    for offset in range(0, whole, BLOCK):
-        total = load_block(array_at(addresses[0], out), offset) * weights[0]
-        for term in range(1, len(weights)):
-            total = total + load_block(array_at(addresses[term], out), offset) * weights[term]
-        store(out, offset, total)
+def _sums_kernel(addresses: np.ndarray, given: np.ndarray, size: int, like: np.ndarray) -> None:
+    """`addresses` are those of the terms and then those of the sums, and `given` the weights, a sum after another."""
+    weights = given.astype(like.dtype)
+    sums, terms = weights.shape
+    whole = size // BLOCK * BLOCK
+    for first in range(0, whole, _CHUNK):
+        for row in range(sums):
+            out = array_at(addresses[terms + row], like)
+            for offset in range(first, min(first + _CHUNK, whole), BLOCK):
+                total = load_block(array_at(addresses[0], like), offset) * weights[row, 0]
+                for term in range(1, terms):
+                    total = total + load_block(array_at(addresses[term], like), offset) * weights[row, term]
+                store(out, offset, total)
     # The rest is summed by the same instructions, so that equal entries stay exactly equal wherever they lie.
-    rest = np.zeros((len(weights), BLOCK), out.dtype)
-    for term in range(len(weights)):
-        for offset in range(whole, len(out)):
-            rest[term, offset - whole] = array_at(addresses[term], out)[offset]
-    total = load_block(rest, 0) * weights[0]
-    for term in range(1, len(weights)):
-        total = total + load_block(rest, term * BLOCK) * weights[term]
-    store(rest, 0, total)
-    for offset in range(whole, len(out)):
-        out[offset] = rest[0, offset - whole]
+    rest = np.zeros((terms + 1, BLOCK), like.dtype)
+    for term in range(terms):
+        for offset in range(whole, size):
+            rest[term, offset - whole] = array_at(addresses[term], like)[offset]
+    for row in range(sums):
+        total = load_block(rest, 0) * weights[row, 0]
+        for term in range(1, terms):
+            total = total + load_block(rest, term * BLOCK) * weights[row, term]
+        store(rest, terms * BLOCK, total)
+        for offset in range(whole, size):
+            array_at(addresses[terms + row], like)[offset] = rest[terms, offset - whole]
 
 
-def _sum(weights: Sequence[float], terms: Sequence[Tensor]) -> Tensor:
+def _row_addresses(rows: Tensor) -> range:
+    first, stride = rows.data_ptr(), rows.numel() // len(rows) * rows.itemsize
+    return range(first, first + len(rows) * stride, stride)
+
+
+def plain_sum(weights: Sequence[float] | Tensor, terms: Sequence[Tensor]) -> Tensor:
+    """Σ weight·term in torch's own operations."""
+    total = terms[0] * weights[0]
+    for place in range(1, len(terms)):
+        weight = weights[place]
+        total = total + weight * terms[place] if isinstance(weight, Tensor) else total.add(terms[place], alpha=weight)
+    return total
+
+
+def one_sum(weights: Sequence[float], terms: Sequence[Tensor]) -> Tensor:
+    """Σ weight·term, outside autograd. Put the largest term last."""
     if not switch.use_kernels(terms[0].device):
-        total = terms[0] * weights[0]
-        for weight, term in zip(weights[1:], terms[1:], strict=True):
-            total.add_(term, alpha=weight)
-        return total
+        with torch.no_grad():
+            return plain_sum(weights, terms)
     out = torch.empty_like(terms[0])
-    _sum_kernel(np.array([term.data_ptr() for term in terms]), np.array(weights), out.numpy().ravel())
+    addresses = np.array([*map(Tensor.data_ptr, terms), out.data_ptr()])
+    _sums_kernel(addresses, np.array([weights], float), out.numel(), _EMPTY[out.dtype])
     return out
 
 
-class _Sum(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, weights: Sequence[float], *terms: Tensor) -> Tensor:
-        ctx.weights = weights
-        return _sum(weights, terms)
+def write_sums(weights: np.ndarray, terms: Sequence[Tensor], out: Tensor) -> None:
+    """Fill `out` `[sums, ...]` with `weights` `[sums, terms]` times the terms, outside autograd."""
+    if switch.use_kernels(out.device) and out.numel():
+        addresses = np.array([*map(Tensor.data_ptr, terms), *_row_addresses(out)])
+        _sums_kernel(addresses, np.ascontiguousarray(weights), terms[0].numel(), _EMPTY[out.dtype])
+        return
+    out.zero_()
+    for column, term in zip(_columns(weights, out), terms, strict=True):
+        out.addcmul_(column, term)
 
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        wanted = zip(ctx.weights, ctx.needs_input_grad[1:], strict=True)
-        return None, *(
-            (grad if weight == 1 else grad * weight) if needed and weight else None for weight, needed in wanted
-        )
+
+def sums_of_rows(weights: np.ndarray, rows: Tensor) -> list[Tensor]:
+    """For each column of `weights` `[rows, sums]`, its sum of the rows of a tensor."""
+    if torch.is_grad_enabled() or not (switch.use_kernels(rows.device) and rows.numel()):
+        return [(column * rows).sum(0) for column in _columns(weights, rows)]
+    sums = [rows.new_empty(rows.shape[1:]) for _ in range(weights.shape[1])]
+    addresses = np.array([*_row_addresses(rows), *map(Tensor.data_ptr, sums)])
+    _sums_kernel(addresses, np.ascontiguousarray(weights.T), sums[0].numel(), _EMPTY[rows.dtype])
+    return sums
+
+
+def _columns(weights: np.ndarray, rows: Tensor) -> Tensor:
+    """Each column of the weights, shaped to scale the rows. A matrix product could be rounded to three digits."""
+    return torch.from_numpy(weights.T).to(rows).reshape(*weights.T.shape, *[1] * (rows.ndim - 1))
 
 
 @kernel
-def _ratio_kernel(error: np.ndarray, y0: np.ndarray, y1: np.ndarray, rtol: float, atol: float) -> float:
+def _ratio_kernel(addresses: np.ndarray, size: int, rtol: float, atol: float, like: np.ndarray) -> float:
+    """`addresses` are those of the error, y0, y1 and, unless it is `atol` throughout, each entry's atol."""
+    error, y0, y1 = array_at(addresses[0], like), array_at(addresses[1], like), array_at(addresses[2], like)
     worst, lanes = magnitude(load(error, 0)) * 0, np.empty(LANES)
-    for start in range(0, len(error), LANES):
-        offset = min(start, len(error) - LANES)
-        size = larger(magnitude(load(y0, offset)), magnitude(load(y1, offset)))
-        worst = larger(worst, magnitude(load(error, offset)) / (size * rtol + atol))
+    for start in range(0, size, LANES):
+        offset = min(start, size - LANES)
+        allowed = larger(magnitude(load(y0, offset)), magnitude(load(y1, offset))) * rtol + atol
+        if len(addresses) > 3:
+            allowed = allowed + load(array_at(addresses[3], like), offset)
+        worst = larger(worst, magnitude(load(error, offset)) / allowed)
     store(lanes, 0, worst)
     return lanes.max()
 
 
-def largest_ratio(error: Tensor, y0: Tensor, y1: Tensor, rtol: float, atol: Tensor | float) -> Tensor:
-    """The largest error, as a share of what the tolerances allow it. NaN if any is."""
-    if isinstance(atol, Tensor) or error.numel() < LANES or not switch.use_kernels(error.device):
-        return error.abs_().div_(torch.maximum(y0.abs(), y1.abs()).mul_(rtol).add_(atol)).max()
-    arrays = (each.numpy(force=True).ravel() for each in (error, y0, y1))
-    return torch.tensor(_ratio_kernel(*arrays, rtol, atol))
+def plain_ratio(error: Tensor, y0: Tensor, y1: Tensor, rtol: Tensor | float, atol: Tensor | float) -> Tensor:
+    """`largest_ratio` in torch's own operations."""
+    return (error.detach().abs() / (torch.maximum(y0.detach().abs(), y1.detach().abs()) * rtol + atol)).max()
 
 
-def weighted_sum(weights: Sequence[float], terms: Sequence[Tensor]) -> Tensor:
-    """Σ weight·term, for contiguous real tensors of one shape and dtype. Put the largest term last."""
-    if torch.is_grad_enabled() and any(term.requires_grad for term in terms):
-        return _Sum.apply(weights, *terms)
-    return _sum(weights, terms)
+def largest_ratio(error: Tensor, y0: Tensor, y1: Tensor, rtol: float, atol: Tensor | float) -> float:
+    """The largest error, as a share of what the tolerances allow it. NaN if any is. A tensor `atol` has its shape."""
+    if error.numel() < LANES or not switch.use_kernels(error.device):
+        return plain_ratio(error, y0, y1, rtol, atol).item()
+    tensors, floor = ((error, y0, y1, atol), 0.0) if isinstance(atol, Tensor) else ((error, y0, y1), atol)
+    return _ratio_kernel(np.array([*map(Tensor.data_ptr, tensors)]), error.numel(), rtol, floor, _EMPTY[error.dtype])

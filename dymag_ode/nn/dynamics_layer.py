@@ -55,7 +55,7 @@ class DynamicsLayer(nn.Module, Generic[Options]):
         """The fields and the options as they have been learned so far, for a layer whose precision is `dtype`."""
         values, changes = self.learned(), {**self.given, "dtype": torch.promote_types(dtype, torch.float32)}
         if "times" in values:
-            changes["times"] = values["times"]
+            changes |= {"times": values["times"], "horizon": None}
         fields: list[Any] = [
             _with_attributes(field, {name: values[key] for name, key in rates.items()}) if rates else field
             for field, rates in zip(self.fields, self.rates, strict=True)

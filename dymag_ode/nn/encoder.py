@@ -56,6 +56,7 @@ class DymagEncoder(DynamicsLayer[FeatureOptions]):
         signal_channels: int | None = None,
         sources: SourceKind = "nodes",
         times: Times = 10,
+        horizon: float | None = None,
         hops: int = 5,
         moments: int = 4,
         orders: int = 3,

@@ -62,6 +62,7 @@ class WaveformConv(WaveformMix):
         times: Times = 5,
         learn: str | Sequence[str] = (),
         *,
+        horizon: float | None = None,
         bias: bool = True,
         solver: Solver | dict[str, Any] = DEFAULT_SOLVER,
         route: Route = "auto",

@@ -16,7 +16,6 @@ from dymag_ode.integrate.convolution import Convolution
 from dymag_ode.integrate.modes import plain_modes
 from dymag_ode.integrate.options import SolveOptions
 from dymag_ode.integrate.polynomial import Polynomial
-from dymag_ode.integrate.solver import DEFAULT_SOLVER
 from dymag_ode.integrate.spectral import has_closed_form
 from dymag_ode.nn.dynamics_layer import DynamicsLayer
 
@@ -70,7 +69,7 @@ def _by_one_recurrence(polynomial: Polynomial, graph: Graph, x: Tensor, share: T
 
 def _quickest(field: ODEFunc, graph: Graph, options: SolveOptions) -> SolveOptions:
     """A built-in closed form is known to be right, so training need not solve the equation again at each step."""
-    is_free = options.route == "auto" and options.solver == DEFAULT_SOLVER
+    is_free = options.route == "auto" and options.solver.is_default
     is_known = is_built_in(field) and has_closed_form(field) and graph.has_known_spectrum
     return options.model_copy(update={"route": "chebyshev"}) if is_free and is_known else options
 

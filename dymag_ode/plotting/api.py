@@ -35,6 +35,7 @@ def plot(
     graph: str | int | None = None,
     node: Any = None,
     times: Times = 10,
+    horizon: float | None = None,
     hops: int = 5,
     moments: int = 4,
     orders: int = 3,

@@ -59,7 +59,11 @@ class Plots:
         self.graphs, self.readable = self.subject.graphs, np.flatnonzero(self.subject.sizes)
         if not len(self.readable):
             raise InputError(f"{self.subject.where} has no graph with a node. {self.subject.failure(0)}")
-        self.solving = {name: value for name, value in self.options.keywords(SolveOptions).items() if name != "times"}
+        self.solving = {
+            name: value
+            for name, value in self.options.keywords(SolveOptions).items()
+            if name not in ("times", "horizon")
+        }
 
     @cached_property
     def chosen(self) -> int:
@@ -90,7 +94,7 @@ class Plots:
     def _times(self, fractions: np.ndarray, most: int) -> np.ndarray:
         """Times that were listed are kept. A count only says when the picture ends."""
         if isinstance(self.options.times, int):
-            return fractions * self.options.times
+            return fractions * self.options.time_values()[-1]
         if self.options.num_times > most:
             raise LimitError(f"This picture holds at most {most} times, not {self.options.num_times:,}. List fewer.")
         return np.array(self.options.time_values())
@@ -200,7 +204,7 @@ class Plots:
 
     @property
     def duration(self) -> float:
-        return self.options.time_values()[-1] if "times" in self.options.model_fields_set else DURATION
+        return self.options.time_values()[-1] if {"times", "horizon"} & self.options.model_fields_set else DURATION
 
     @rc_context(figures.STYLE)
     def lyapunov(self) -> tuple[Figure, dict[str, float]]:

@@ -20,7 +20,7 @@ TIMES = [0.013, 0.4, 1.0, 1.777]
 
 
 def test_every_torchdiffeq_method_is_offered():
-    assert {*ADAPTIVE_METHODS, *FIXED_METHODS} == set(SOLVERS)
+    assert {*ADAPTIVE_METHODS, *FIXED_METHODS} == {*SOLVERS, "auto", "rkc", "bdf", "radau"}
 
 
 @pytest.mark.parametrize("route", ["direct", "spectral"])
@@ -159,7 +159,7 @@ class Explosive(dm.ODEFunc):
         ("sprott", {"route": "chebyshev"}, "closed_form"),
         ("heat", {"velocity": torch.ones(10)}, "does not use one"),
         ("heat", {"times": 2.5}, "ambiguous"),
-        ("heat", {"times": [0, 1]}, "positive and increasing"),
+        ("heat", {"times": [-1, 1]}, "lead away from t0 = 0"),
         ("heat", {"times": [2, 1]}, "entry 1"),
         ("heat", {"times": 10**6}, "100,000"),
         ("heat", {"solver": {"method": "tsit5"}}, "no method 'tsit5'"),
@@ -194,8 +194,7 @@ def test_a_wide_signal_is_solved_a_few_columns_at_a_time(device, monkeypatch):
 def test_a_steps_error_is_its_worst_entry_and_nan_wins(count, dtype, device):
     error, y0, y1 = torch.randn(3, count, dtype=dtype, generator=torch.Generator().manual_seed(count)).to(device)
     exact = (error.abs() / (0.1 * torch.maximum(y0.abs(), y1.abs()) + 0.01)).max().item()
-    assert largest_ratio(error.clone(), y0, y1, 0.1, 0.01).item() == pytest.approx(exact)
+    assert largest_ratio(error.clone(), y0, y1, 0.1, 0.01) == pytest.approx(exact)
     for place in (0, count // 2, -1):
-        assert largest_ratio(
-            error.index_fill(0, torch.tensor(place % count, device=device), torch.nan), y0, y1, 0.1, 0.01
-        ).isnan()
+        broken = error.index_fill(0, torch.tensor(place % count, device=device), torch.nan)
+        assert math.isnan(largest_ratio(broken, y0, y1, 0.1, 0.01))

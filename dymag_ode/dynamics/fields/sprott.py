@@ -11,7 +11,7 @@ from dymag_ode.dynamics.base import Number, ODEFunc, number
 from dymag_ode.dynamics.registry import register
 from dymag_ode.errors import SettingError, suggest
 from dymag_ode.graph.convert import as_graph
-from dymag_ode.graph.derivatives import is_transformed
+from dymag_ode.graph.derivatives import as_array, is_transformed
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.options import GraphOptions, Laplacian, Symmetrize
 from dymag_ode.kernels import switch
@@ -54,10 +54,12 @@ class Sprott(ODEFunc):
         self.seed: int = int(seed)
 
     def prepare(self, graph: Graph) -> dict[str, Tensor]:
-        factors = torch.from_numpy(graph.pattern.src != graph.pattern.dst)
-        if self.coupling != "weights":
-            factors = factors * _normals(graph, self.coupling, self.seed)
-        return {"coupling": graph.weight * factors[torch.from_numpy(graph.order.entries), None].to(graph.weight)}
+        if (factors := graph.derived.get(key := ("sprott", self.coupling, self.seed))) is None:
+            factors = torch.from_numpy(graph.pattern.src != graph.pattern.dst)
+            if self.coupling != "weights":
+                factors = factors * _normals(graph, self.coupling, self.seed)
+            factors = graph.derived[key] = factors[torch.from_numpy(graph.order.entries), None].to(graph.weight)
+        return {"coupling": graph.weight * factors}
 
     def rhs(self, t: Tensor, state: Tensor, graph: Graph) -> Tensor:
         return damped_tanh(graph.adjacency(state, graph.prepared["coupling"]), self.damping, state)
@@ -90,7 +92,14 @@ class Sprott(ODEFunc):
 def damped_tanh(x: Tensor, damping: float | Tensor, u: Tensor) -> Tensor:
     """tanh(x) − damping·u, for two tensors of one shape and dtype."""
     plain = isinstance(damping, Tensor) or x.requires_grad or u.requires_grad or not switch.use_kernels(x.device)
-    if plain or is_transformed() or x.dtype not in TANH_FRACTIONS or u.dtype != x.dtype or x.numel() < LANES:
+    if (
+        plain
+        or torch.compiler.is_compiling()
+        or is_transformed()
+        or x.dtype not in TANH_FRACTIONS
+        or u.dtype != x.dtype
+        or x.numel() < LANES
+    ):
         return torch.tanh(x) - damping * u
     out = np.empty_like(flat := x.numpy().ravel())
     damped_tanh_kernel(flat, u.numpy().ravel(), damping, *TANH_FRACTIONS[x.dtype], out)
@@ -109,7 +118,7 @@ def _normals(graph: Graph, coupling: Coupling, seed: int) -> Tensor:
     """A standard normal for each arc, in the order of the graph's pattern."""
     src, dst = graph.pattern.src, graph.pattern.dst
     # Neither a self-loop nor a zero weight that is kept for its gradient changes a draw.
-    live = (src != dst) & (graph.weights is None or graph.weights.detach().numpy() != 0)
+    live = (src != dst) & (graph.weights is None or as_array(graph.weights) != 0)
     start = _mix(np.array([seed % 2**64], np.uint64))
     if coupling == "random":
         before = np.append(0, live.cumsum())

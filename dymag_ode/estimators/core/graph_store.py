@@ -89,6 +89,8 @@ class GraphStore:
         sizes = {key: size for key in self.sharing.largest_sizes if isinstance(size := getattr(config, key), int)}
         if config.context:  # it lies after the last hop
             sizes.pop("hops", None)
+        if config.horizon is not None:  # more times are then other times
+            sizes.pop("times", None)
         larger = {key: max(size, self.sharing.largest_sizes[key]) for key, size in sizes.items()}
         # A solve that diverges or does not fit at the largest size may still do at a smaller one.
         with suppress(SolverError, LimitError):
