@@ -17,7 +17,7 @@ Backward = Callable[[Any, Tensor], tuple[Tensor | None, ...]]
 
 def is_transformed() -> bool:
     """Whether forward mode, a `torch.func` transform or the tracer is following the operations on tensors."""
-    return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active() or torch.jit.is_tracing()
+    return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active() or torch._C._is_tracing()
 
 
 def is_wrapped(tensor: Tensor) -> bool:
@@ -60,6 +60,11 @@ def refuse_transforms(what: str = "The features") -> None:
             "or torch.autograd.grad. dm.solve with a fixed step, such as Solver('rk4', step_size=0.1), works under the "
             "first two, and field.on(graph) under all three."
         )
+
+
+def quick_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
+    """`function.apply` for use outside all transforms, without the checks for them, which cost as much as a small op."""
+    return super(torch.autograd.Function, function).apply  # type: ignore[arg-type]
 
 
 class _NoFurtherDerivative(torch.autograd.Function):

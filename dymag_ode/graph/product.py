@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dymag_ode.graph.derivatives import is_mapped, is_transformed, is_wrapped
+from dymag_ode.graph.derivatives import is_mapped, is_transformed, is_wrapped, quick_apply
 from dymag_ode.graph.multiply import multiply
 from dymag_ode.graph.pattern import Index, Pattern
 from dymag_ode.graph.traced_product import traced_product
@@ -44,7 +44,7 @@ class Matrix:
         if self.values.requires_grad or (self.diagonal is not None and self.diagonal.requires_grad):
             return self._plus_diagonal(_LearnedProduct.apply(self.pattern, self.values, u, exact), u)
         if u.requires_grad and torch.is_grad_enabled():
-            return _Product.apply(self, u, exact)
+            return _recorded_product(self, u, exact)
         return self.multiply(u, exact)
 
     def multiply(self, u: Tensor, exact: bool) -> Tensor:
@@ -112,6 +112,9 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor, None]:
         return None, ctx.matrix.transposed(grad, ctx.exact), None
+
+
+_recorded_product = quick_apply(_Product)
 
 
 class _LearnedProduct(torch.autograd.Function):

@@ -300,7 +300,8 @@ class RoutePlanner:
         )  # a switch in time fools the error estimate
         if self.gradients:
             rtol = 1e-8 if self.options.dtype == torch.float64 else min(rtol, 1e-5)
-        return self._control(rtol, rtol / 100)
+        # Entries that pass through zero would set the steps of training, though they matter no more than others.
+        return self._control(rtol, rtol / (10 if self.may_train and self.gradients else 100))
 
     def _direct_plan(self, control: StepControl) -> DirectPlan:
         dtype = control.precision(self.options.dtype)

@@ -45,12 +45,16 @@ class AdaptiveStepper(Stepper):
 
     @torch.no_grad()
     def first_step(self, slope: Tensor) -> float:
-        y = self.y
-        size, speed = self.error_ratio(y, y), self.error_ratio(slope, y)
+        y, order = self.y, self.method.order
+        speed = self.error_ratio(slope, y)
+        if (rate := self.mode.rate) and 0 < speed < math.inf:
+            # With the fastest mode known, the step need not start ten times too short: y′, y″, … grow at most by it.
+            return min((rate / (speed * (order + 1) * self.method.error_constant)) ** (1 / order), 2) / rate
+        size = self.error_ratio(y, y)
         trial = 0.01 * size / speed if min(size, speed) >= 1e-5 and speed < math.inf else 1e-6
         later = self.evaluate(self.t + trial, weighted_sum([trial, 1.0], [slope, y]))
         change = max(speed, self.error_ratio(weighted_sum([1.0, -1.0], [later, slope]), y) / trial)
-        dt = min(100 * trial, (0.01 / change) ** (1 / self.method.order) if change > 1e-15 else max(1e-6, trial / 1e3))
+        dt = min(100 * trial, (0.01 / change) ** (1 / order) if change > 1e-15 else max(1e-6, trial / 1e3))
         return dt if 0 < dt < math.inf else 1e-6
 
     def longest_step(self, wanted: float) -> float:
@@ -82,8 +86,8 @@ class AdaptiveStepper(Stepper):
         return next_step_size(taken, error, self.method.order)
 
     def step(self, limit: float) -> Step:
+        longest = self.longest_step(self.dt or 0.0)
         wanted = self.dt or self.first_step(self.slope())
-        longest = self.longest_step(wanted)
         while True:
             dt = min(wanted, longest)
             end = limit if limit - self.t < dt * (1 + SLACK) else self.t + dt

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dymag_ode.graph.derivatives import is_transformed
+from dymag_ode.graph.derivatives import is_transformed, quick_apply
 from dymag_ode.kernels.stages import one_sum, plain_sum, sums_of_rows, write_sums
 
 
@@ -56,7 +56,7 @@ class StageSums:
             total = plain_sum(self.weights[row], self.stages)
             return total + self.y0 if self.starts[row] else total
         if self.relays or (torch.is_grad_enabled() and (stage.requires_grad or self.y0.requires_grad)):
-            total, *self.relays = _StageSum.apply(self, stage, *(self.relays or [self.y0]))
+            total, *self.relays = _recorded_stage_sum(self, stage, *(self.relays or [self.y0]))
             return total
         return self.latest()
 
@@ -85,18 +85,24 @@ class _StageSum(torch.autograd.Function):
         return None, by_stage, _present_sum(ctx.starts, grads) if ctx.needs_input_grad[2] else None
 
 
+_recorded_stage_sum = quick_apply(_StageSum)
+
+
 def _present_sum(weights: Sequence[float], grads: Sequence[Any]) -> Tensor | None:
-    places = [place for place, grad in enumerate(grads) if grad is not None and weights[place]]
-    if len(places) < 2 and (not places or weights[places[0]] == 1):
-        return grads[places[0]] if places else None
-    terms = [grads[place] for place in places]
-    add = one_sum if _has_memory(terms[0]) and not torch.is_grad_enabled() else plain_sum
-    return add([weights[place] for place in places], terms)
+    """The weighted sum of those gradients that there are."""
+    factors, terms = [], []
+    for weight, grad in zip(weights, grads, strict=True):
+        if weight and grad is not None:
+            factors.append(weight)
+            terms.append(grad)
+    if factors in ([], [1]):
+        return terms[0] if terms else None
+    return (one_sum if _has_memory(terms[0]) and not torch.is_grad_enabled() else plain_sum)(factors, terms)
 
 
 def _has_memory(grad: Tensor) -> bool:
     """A gradient that is batched, as under `is_grads_batched`, has none that a kernel could read."""
-    return torch._C._has_storage(grad) and not is_transformed()
+    return torch._C._has_storage(grad)
 
 
 class Snapshots:
