@@ -30,7 +30,7 @@ adjacencies = st.builds(
 def as_data(adjacency, **attributes):
     src, dst = adjacency.nonzero()
     if not np.isin(adjacency, (0, 1)).all():
-        attributes["edge_weight"] = torch.from_numpy(adjacency[src, dst])
+        attributes.setdefault("edge_weight", torch.from_numpy(adjacency[src, dst]))
     return Data(edge_index=torch.from_numpy(np.stack([src, dst])), num_nodes=len(adjacency), **attributes)
 
 

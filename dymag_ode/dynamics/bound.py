@@ -51,7 +51,7 @@ class BoundField(nn.Module):
     def forward(self, t: Tensor, y: Any, args: Any = None) -> Any:
         parts = parts_of(y)
         device, dtype = parts[0].device, torch.float64 if parts[0].dtype in _DOUBLE else torch.float32
-        if torch.compiler.is_compiling() and isinstance(self._inputs[0], Graph):
+        if torch.compiler.is_dynamo_compiling() and isinstance(self._inputs[0], Graph):
             shapes = [([int(size) for size in part.shape], part.dtype) for part in parts]
             graph = self._views[_prepared_for_tracing(id(self), device, dtype, shapes, isinstance(y, Tensor))]
         else:

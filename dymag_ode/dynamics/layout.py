@@ -23,6 +23,12 @@ def _real(tensor: Tensor, is_complex: bool, dtype: torch.dtype) -> Tensor:
     return torch.view_as_real(tensor.to(dtype.to_complex()).resolve_conj()) if is_complex else tensor.to(dtype)
 
 
+def _flat(part: Tensor, is_complex: bool, dtype: torch.dtype) -> Tensor:
+    """A complex part is copied, since the gradient of a real view must begin at an even place."""
+    part = part.to(dtype.to_complex() if is_complex else dtype)
+    return (torch.stack([part.real, part.imag], -1) if is_complex else part).reshape(-1)
+
+
 @dataclass(frozen=True)
 class Layout:
     """A complex tensor is packed as its real view, with a last axis of two. A tuple is packed flat."""
@@ -56,7 +62,7 @@ class Layout:
         if isinstance(state, Tensor):
             return _real(state, self.complex_parts[0], dtype)
         pairs = zip(state, self.complex_parts, strict=True)
-        return torch.cat([_real(part, is_complex, dtype).reshape(-1) for part, is_complex in pairs])
+        return torch.cat([_flat(part, is_complex, dtype) for part, is_complex in pairs])
 
     def unpack(self, y: Tensor) -> Any:
         """The state as the field knows it. Any leading axes of `y`, such as time, lead each of its parts."""

@@ -30,6 +30,11 @@ def is_mapped(tensor: Tensor) -> bool:
     return _functorch.is_batchedtensor(tensor) and forward_ad._current_level < 0
 
 
+def has_memory(tensor: Tensor) -> bool:
+    """A gradient that is batched, as under `is_grads_batched`, has none that a kernel could read."""
+    return torch._C._has_storage(tensor)
+
+
 def unwrapped(tensor: Tensor) -> Tensor:
     """The values beneath `torch.func`'s transforms, with an axis for each `vmap`. It is for decisions, not results."""
     while is_wrapped(tensor):

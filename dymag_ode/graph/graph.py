@@ -42,24 +42,23 @@ class Graph(GraphStructure):
     def src(self) -> Tensor:
         """Where each arc starts, `[arcs]`."""
         self._warn_if_arcs_were_lost()
-        return self._edge_index[0]
+        return self._own_edge_index[0]
 
     @property
     def dst(self) -> Tensor:
         """Where each arc ends, `[arcs]`."""
         self._warn_if_arcs_were_lost()
-        return self._edge_index[1]
+        return self._own_edge_index[1]
 
-    @shared
+    @cached_property
     def batch(self) -> Tensor:
         """Each node's graph, `[nodes]`."""
         return torch.from_numpy(self.input_numbers[self.membership]).to(self.device)
 
-    @shared
+    @cached_property
     def weight(self) -> Tensor:
         """Each arc's weight, `[arcs, 1]`."""
-        entries = torch.from_numpy(self.order.entries).to(self.device)
-        return self._adjacency.values.index_select(0, entries)[:, None]
+        return _own(self._weight)
 
     @cached_property
     def edge(self) -> Attributes:
@@ -67,11 +66,10 @@ class Graph(GraphStructure):
         self._require_known_direction()
         return self.arc_attributes.select(self.order.entries)
 
-    @shared
+    @cached_property
     def degree(self) -> Tensor:
         """The summed weight into each node, a self-loop's included, `[nodes, 1]`."""
-        self._require_known_direction()
-        return laplacians.degrees(self.pattern, self.weights).to(self.device, self.dtype)[:, None]
+        return _own(self._degree)
 
     def laplacian(self, u: Tensor) -> Tensor:
         """Lu, for `u` `[nodes, columns]`. Self-loops play no part."""
@@ -164,6 +162,20 @@ class Graph(GraphStructure):
             self.device
         )
 
+    @cached_property
+    def _own_edge_index(self) -> Tensor:
+        return _own(self._edge_index)
+
+    @shared
+    def _weight(self) -> Tensor:
+        entries = torch.from_numpy(self.order.entries).to(self.device)
+        return self._adjacency.values.index_select(0, entries)[:, None]
+
+    @shared
+    def _degree(self) -> Tensor:
+        self._require_known_direction()
+        return laplacians.degrees(self.pattern, self.weights).to(self.device, self.dtype)[:, None]
+
     @shared
     def _adjacency(self) -> Matrix:
         self._require_known_direction()
@@ -199,6 +211,12 @@ class Graph(GraphStructure):
     @shared
     def _placed_operator(self) -> Operator:
         return self.operator.to(self.device, self.dtype)
+
+
+@torch.enable_grad()  # a later reader may need the gradient that this one does not
+def _own(tensor: Tensor) -> Tensor:
+    """A copy for one solve, so that a field that changes it in place cannot change the next solve on this graph."""
+    return tensor.clone()
 
 
 def largest_by_group(values: Tensor, group: Tensor, count: int) -> Tensor:

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dymag_ode.graph.derivatives import is_mapped, is_transformed, is_wrapped, quick_apply
+from dymag_ode.graph.derivatives import has_memory, is_mapped, is_transformed, is_wrapped, quick_apply
 from dymag_ode.graph.multiply import multiply
 from dymag_ode.graph.pattern import Index, Pattern
 from dymag_ode.graph.traced_product import traced_product
@@ -37,10 +37,12 @@ class Matrix:
             return self.to(self.values.device, u.dtype)(u, exact)
         if u.ndim != 2:
             return self(u.flatten(1) if u.ndim > 1 else u[:, None], exact).view(self.pattern.num_rows, *u.shape[1:])
-        if torch.compiler.is_compiling():
+        if torch.compiler.is_dynamo_compiling():
             return self._plus_diagonal(traced_product(self.pattern, self.values, u, exact), u)
         if is_transformed():
             return _MappedProduct.apply(self, u, exact) if is_mapped(u) and not self._is_wrapped else self._plain(u)
+        if not has_memory(u):
+            return self._plain(u)
         if self.values.requires_grad or (self.diagonal is not None and self.diagonal.requires_grad):
             return self._plus_diagonal(_LearnedProduct.apply(self.pattern, self.values, u, exact), u)
         if u.requires_grad and torch.is_grad_enabled():
@@ -152,7 +154,7 @@ class _MappedProduct(torch.autograd.Function):
 
 def _pair_sums(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
     """For each entry (i, j), the dot product of `left[i]` and `right[j]`."""
-    if switch.use_kernels(left.device) and not (torch.is_grad_enabled() or is_transformed()):
+    if switch.use_kernels(left.device) and has_memory(left) and not (torch.is_grad_enabled() or is_transformed()):
         out = left.new_empty(len(pattern.src))
         rows, columns = (each.detach().contiguous().numpy() for each in (left, right))
         csr_dot_products(pattern.indptr, pattern.src, rows, columns, out.numpy())

@@ -96,7 +96,8 @@ class WholeSolve:
         planner, traits, is_noisy = self.planner, self.traits, has_noise(self.field)
         if is_noisy or traits.is_random:
             self._require_settings_for_randomness(is_noisy)
-        if is_noisy and self.generator is None:  # a generator of its own, since dropout's draws are repeated
+        if is_noisy and (self.generator is None or (traits.is_random and self.generator is torch.default_generator)):
+            # A generator of its own, since the global one is wound back to repeat dropout's mask.
             self.generator = torch.Generator(planner.device).manual_seed(int(torch.randint(2**62, ())))
         planner.assume(traits, self.gradients)
         control = planner.direct_control()

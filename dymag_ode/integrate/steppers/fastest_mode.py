@@ -28,6 +28,11 @@ def _length(tensor: Tensor) -> float:
     return math.sqrt(square) if 1e-30 < square < 1e30 else torch.linalg.vector_norm(tensor.double()).item()
 
 
+def _largest(tensor: Tensor) -> float:
+    least, most = torch.stack(tensor.aminmax()).tolist()
+    return max(-least, most)
+
+
 class FastestMode:
     """Power iteration by finite differences, which goes on from step to step.
 
@@ -45,14 +50,15 @@ class FastestMode:
         """Iterate at the stepper's state until the rate changes by less than the share `tolerance`."""
         y, count = stepper.y, stepper.y.numel()
         floor = stepper.atol.min().item() if isinstance(stepper.atol, Tensor) else stepper.atol
-        size = max(_length(y), dt * _length(slope), floor / stepper.control.rtol * count**0.5)
-        # Small enough if it gathers on one entry, and large enough if it spreads over all.
-        nudge = stepper.equation.rounding(y) ** 0.5 * size / count**0.25
+        size = max(_largest(y), dt * _largest(slope), floor / stepper.control.rtol)
+        # Just clear of rounding: a fast species of a reaction is scarce, and a larger nudge would swamp it.
+        reach = stepper.equation.rounding(y) ** 0.7 * size
         for _ in range(_MOST_ROUNDS):
             if self._direction is None:
                 values = _random_values(y.device, y.dtype)
                 self._direction = values.repeat(-(-count // len(values)))[:count].view(y.shape)
                 self._length = _length(self._direction)
+            nudge = reach * self._length / _largest(self._direction)
             moved = one_sum([nudge / self._length, 1.0], [self._direction, y])
             change = one_sum([1 / nudge, -1 / nudge], [stepper.evaluate(stepper.t, moved), slope])
             if not 0 < (stretch := _length(change)) < math.inf:  # nothing moves, or the nudge left the field's domain

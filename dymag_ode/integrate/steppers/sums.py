@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dymag_ode.graph.derivatives import is_transformed, quick_apply
+from dymag_ode.graph.derivatives import has_memory, is_transformed, quick_apply
 from dymag_ode.kernels.stages import one_sum, plain_sum, sums_of_rows, write_sums
 
 
@@ -97,12 +97,7 @@ def _present_sum(weights: Sequence[float], grads: Sequence[Any]) -> Tensor | Non
             terms.append(grad)
     if factors in ([], [1]):
         return terms[0] if terms else None
-    return (one_sum if _has_memory(terms[0]) and not torch.is_grad_enabled() else plain_sum)(factors, terms)
-
-
-def _has_memory(grad: Tensor) -> bool:
-    """A gradient that is batched, as under `is_grads_batched`, has none that a kernel could read."""
-    return torch._C._has_storage(grad)
+    return (one_sum if has_memory(terms[0]) and not torch.is_grad_enabled() else plain_sum)(factors, terms)
 
 
 class Snapshots:
@@ -144,6 +139,6 @@ class _Written(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        with torch.set_grad_enabled(torch.is_grad_enabled() or not _has_memory(grad)):  # which picks plain torch
+        with torch.set_grad_enabled(torch.is_grad_enabled() or not has_memory(grad)):  # which picks plain torch
             by_term = sums_of_rows(ctx.weights, grad[ctx.rows].contiguous())
         return grad if ctx.needs_input_grad[0] else None, None, None, *by_term
