@@ -9,9 +9,9 @@ from dymag_ode.dynamics.base import ODEFunc
 from dymag_ode.integrate.check import Attempt, CrossCheck
 from dymag_ode.integrate.step_control import StepControl
 
-# The first check is followed by this many solves, and each later one by this many times more, up to a limit.
-FIRST_INTERVAL, LONGEST_INTERVAL = 4, 64
-_SHIFT = 1.3  # a change by this factor, in the evaluations or in the duration, is checked at once
+# The first check is followed by this many solves, and each later one by twice as many, up to a limit.
+FIRST_INTERVAL, LONGEST_INTERVAL = 8, 64
+_SHIFT, _LONGER = 1.3, 1.07  # a change by these factors, in the evaluations or in the duration, is checked at once
 _SPARE_EVALUATIONS = 7  # but one step more or less is no shift
 _MOST_SCHEDULES = 4096  # for one field
 
@@ -37,10 +37,8 @@ class Schedule:
     def covers(self, nfe: int, end: float) -> bool:
         """Whether the latest check speaks for a solve that took this many evaluations."""
         fewer, more = sorted((nfe, self.nfe))
-        is_alike = more <= _SHIFT * fewer + _SPARE_EVALUATIONS and max(end, self.end) <= _SHIFT**0.25 * min(
-            end, self.end
-        )
-        return self.left > 0 and is_alike
+        shorter, longer = sorted((end, self.end))
+        return self.left > 0 and more <= _SHIFT * fewer + _SPARE_EVALUATIONS and longer <= _LONGER * shorter
 
 
 _SCHEDULES: WeakKeyDictionary[ODEFunc, dict[Hashable, Schedule]] = WeakKeyDictionary()
@@ -79,8 +77,6 @@ def checked(
 
     found = replace(cross_check, skipped=first).tightened(control, attempt)
     is_calm = was_due and places[-1] <= schedule.place
-    schedule.interval = min(
-        max(schedule.interval * (FIRST_INTERVAL if is_calm else 1), FIRST_INTERVAL), LONGEST_INTERVAL
-    )
+    schedule.interval = min(max(schedule.interval * (1 + is_calm), FIRST_INTERVAL), LONGEST_INTERVAL)
     schedule.place, schedule.nfe, schedule.end, schedule.left = places[-1], found.result.nfe, end, schedule.interval
     return found

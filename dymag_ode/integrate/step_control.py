@@ -66,16 +66,16 @@ class StepControl:
         rounds = range(1 + TIGHTENINGS * picked)
         return [replace(self, rtol=self.rtol / 10**each, atol=self.atol / 10**each) for each in rounds]
 
-    def reference(self, rtol: float) -> "StepControl":
-        """The solve that checks this one: at least 100 times tighter, and at least as tight as `rtol`."""
+    def reference(self, rtol: float, factor: float = 100) -> "StepControl":
+        """The solve that checks this one: at least `factor` times tighter, and at least as tight as `rtol`."""
         longest = None if self.is_fixed else self.solver.step_size
         if self.time_resolution is not None:  # on a finer grid, it sees a pulse that this solve steps over
             longest = min(longest or self.time_resolution, self.time_resolution / 2.7)
-        rtol = max(min(rtol, self.rtol / 100), 1e-14)
+        rtol = max(min(rtol, self.rtol / factor), 1e-14)
         method = self.solver.method if self.solver.method in ("bdf", "radau") else "auto"
         solver = Solver(method, step_size=longest, max_steps=max(3 * self.solver.max_steps, DEFAULT_SOLVER.max_steps))
-        scale = self.second_order_scale * self.rtol / 100 / rtol  # a hundred times tighter is costly enough
-        return StepControl(solver, rtol, max(min(rtol, self.atol) / 100, 1e-16), None, scale, self.clock)
+        scale = self.second_order_scale * self.rtol / factor / rtol  # any tighter would be costly
+        return StepControl(solver, rtol, max(min(rtol, self.atol) / factor, 1e-16), None, scale, self.clock)
 
     def backward(self) -> "StepControl":
         """The step control of the continuous adjoint's backward pass."""

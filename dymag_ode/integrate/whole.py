@@ -173,7 +173,9 @@ class WholeSolve:
     def _reference(self, control: StepControl, start: InitialCondition) -> Tensor:
         """A tighter solve, from the buffers and the random state that the solve itself started with."""
         planner, limit = self.planner, self.planner.cross_check.limit
-        tighter = control.reference(1e-7 if limit == math.inf else min(limit / 100, 1e-5))
+        # For the sake of its gradients, training's first tolerance is already ten times tighter than its values need.
+        factor = 10 if planner.gradients and len(control.attempts()) > 1 else 100
+        tighter = control.reference(1e-7 if limit == math.inf else min(limit / 100, 1e-5), factor)
         with self._untouched(), as_the_check(tighter):
             assert self._saved is not None
             self._saved.restore()

@@ -6,6 +6,8 @@ import torch
 
 from dymag_ode.kernels.jit import JIT_ENABLED
 
+_CPU = torch.device("cpu")
+
 # A forked process has none of its parent's OpenMP threads, and torch's first parallel operation would wait for them
 # for ever. So it gets one thread, as the workers of torch's DataLoader do.
 if hasattr(os, "register_at_fork"):
@@ -14,4 +16,4 @@ if hasattr(os, "register_at_fork"):
 
 def use_kernels(device: torch.device) -> bool:
     """Whether to run the kernels: on a CPU, unless Numba is switched off. Call it as `switch.use_kernels`."""
-    return JIT_ENABLED and device.type == "cpu"
+    return JIT_ENABLED and (device == _CPU or device.type == "cpu")  # the first test is five times quicker

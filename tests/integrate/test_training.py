@@ -30,9 +30,9 @@ def is_checked(mine, graph=DATA, **options):
 
 def test_training_is_checked_at_growing_intervals():
     mine = learner()
-    assert [step for step in range(30) if is_checked(mine)] == [0, 5, 22]
+    assert [step for step in range(30) if is_checked(mine)] == [0, 9, 26]
     mine = learner(linear=True)
-    assert [step for step in range(7) if is_checked(mine)] == [0, 5]
+    assert [step for step in range(12) if is_checked(mine)] == [0, 9]
 
 
 def test_anything_else_is_checked_at_once():

@@ -13,6 +13,7 @@ from dymag_ode.integrate.steppers.sums import weighted_sum
 _SAFETY, _GROWTH, _SHRINKAGE = 0.9, 10.0, 0.2  # torchdiffeq's, so that the steps are its steps
 # The derivatives by a solve's inputs may be off by this many times rtol.
 _DERIVATIVE_SLACK = 3
+_MOST_CAUTION = 3.0
 
 
 def next_step_size(taken: float, error: float, order: int) -> float:
@@ -26,6 +27,9 @@ class AdaptiveStepper(Stepper):
 
     Step control sees only the state. One that is at rest, or smooth, or symmetric allows steps on which a small change
     of it would be followed inaccurately, or would blow up. So the fastest such change bounds the step too.
+
+    Steps that keep being rejected are the sign of kinks, across which a derivative is far less accurate than the state.
+    So each rejection makes the later steps aim at a smaller share of the tolerance.
     """
 
     dt: float | None = None  # the length to try next
@@ -35,7 +39,7 @@ class AdaptiveStepper(Stepper):
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
         self.mode = FastestMode()
-        self.accepted = 0
+        self.accepted, self._caution = 0, 1.0
         self._next_update, self._entered = 0, self.t
 
     def enter(self, window: Window) -> None:
@@ -49,7 +53,7 @@ class AdaptiveStepper(Stepper):
         speed = self.error_ratio(slope, y)
         if (rate := self.mode.rate) and 0 < speed < math.inf:
             # With the fastest mode known, the step need not start ten times too short: y′, y″, … grow at most by it.
-            return min((rate / (speed * (order + 1) * self.method.error_constant)) ** (1 / order), 2) / rate
+            return 0.85 * min((rate / (speed * (order + 1) * self.method.error_constant)) ** (1 / order), 2) / rate
         size = self.error_ratio(y, y)
         trial = 0.01 * size / speed if min(size, speed) >= 1e-5 and speed < math.inf else 1e-6
         later = self.evaluate(self.t + trial, weighted_sum([trial, 1.0], [slope, y]))
@@ -94,9 +98,12 @@ class AdaptiveStepper(Stepper):
             if not end > self.t:
                 raise self.diverged()
             step = self.attempt(end)
-            proposed = self.proposed(end - self.t, math.inf if math.isnan(step.error) else step.error)
+            if step.error > 1 and self.for_gradients and self.accepted:
+                self._caution = min(_MOST_CAUTION**0.5 * self._caution, _MOST_CAUTION)
+            proposed = self.proposed(end - self.t, math.inf if math.isnan(step.error) else self._caution * step.error)
             if step.error <= 1:
-                self.dt = max(proposed, dt)  # a step that was cut short says nothing against the longer one
+                # A step that was cut short says nothing against the longer one.
+                self.dt = max(proposed, dt) if end == limit or self._caution == 1 else proposed
                 self.accepted += 1
                 return self.accept(step)
             wanted = min(proposed, math.nextafter(end, -math.inf) - self.t)
