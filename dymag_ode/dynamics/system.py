@@ -148,12 +148,9 @@ class System:
 
     def derivative(self, elapsed: float | None, y: Tensor, method: str = "rhs") -> Tensor:
         """dy/d(elapsed), or the field's `noise`. Only a field that ignores the time can do without it."""
-        graph = self.graph
-        t = (
-            None
-            if elapsed is None
-            else torch.full((), self.clock.time(elapsed), dtype=graph.dtype, device=graph.device)
-        )
+        if elapsed is None:
+            return self.derivative_at(None, y, method)
+        t = torch.scalar_tensor(self.clock.time(elapsed), dtype=self.graph.dtype, device=self.graph.device)
         return self.derivative_at(t, y, method)
 
     def derivative_at(self, t: Tensor | None, y: Tensor, method: str = "rhs") -> Tensor:

@@ -47,8 +47,8 @@ def _sums_kernel(addresses: np.ndarray, given: np.ndarray, size: int, like: np.n
 
 
 def _row_addresses(rows: Tensor) -> range:
-    first, stride = rows.data_ptr(), rows.numel() // len(rows) * rows.itemsize
-    return range(first, first + len(rows) * stride, stride)
+    first, size = rows.data_ptr(), rows.nbytes
+    return range(first, first + size, size // rows.shape[0])
 
 
 def plain_sum(weights: Sequence[float] | Tensor, terms: Sequence[Tensor]) -> Tensor:
@@ -86,7 +86,8 @@ def sums_of_rows(weights: np.ndarray, rows: Tensor) -> list[Tensor]:
     """For each column of `weights` `[rows, sums]`, its sum of the rows of a tensor."""
     if torch.is_grad_enabled() or not (switch.use_kernels(rows.device) and rows.numel()):
         return [(column * rows).sum(0) for column in _columns(weights, rows)]
-    sums = [rows.new_empty(rows.shape[1:]) for _ in range(weights.shape[1])]
+    first = rows[0]
+    sums = [torch.empty_like(first) for _ in range(weights.shape[1])]
     addresses = np.array([*_row_addresses(rows), *map(Tensor.data_ptr, sums)])
     _sums_kernel(addresses, np.ascontiguousarray(weights.T), sums[0].numel(), _EMPTY[rows.dtype])
     return sums

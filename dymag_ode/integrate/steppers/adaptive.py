@@ -13,7 +13,9 @@ from dymag_ode.integrate.steppers.sums import weighted_sum
 _SAFETY, _GROWTH, _SHRINKAGE = 0.9, 10.0, 0.2  # torchdiffeq's, so that the steps are its steps
 # The derivatives by a solve's inputs may be off by this many times rtol.
 _DERIVATIVE_SLACK = 3
-_MOST_CAUTION = 3.0
+# With gradients, a step aims at this many times less error. Fewer are then rejected, which pays for the shorter steps,
+# and across a kink the derivatives gain by them. It also leaves room to stretch a step, rather than end on a sliver.
+_CAUTION, _STRETCH = 3, 1.2
 
 
 def next_step_size(taken: float, error: float, order: int) -> float:
@@ -27,9 +29,6 @@ class AdaptiveStepper(Stepper):
 
     Step control sees only the state. One that is at rest, or smooth, or symmetric allows steps on which a small change
     of it would be followed inaccurately, or would blow up. So the fastest such change bounds the step too.
-
-    Steps that keep being rejected are the sign of kinks, across which a derivative is far less accurate than the state.
-    So each rejection makes the later steps aim at a smaller share of the tolerance.
     """
 
     dt: float | None = None  # the length to try next
@@ -39,7 +38,7 @@ class AdaptiveStepper(Stepper):
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
         self.mode = FastestMode()
-        self.accepted, self._caution = 0, 1.0
+        self.accepted = 0
         self._next_update, self._entered = 0, self.t
 
     def enter(self, window: Window) -> None:
@@ -53,7 +52,8 @@ class AdaptiveStepper(Stepper):
         speed = self.error_ratio(slope, y)
         if (rate := self.mode.rate) and 0 < speed < math.inf:
             # With the fastest mode known, the step need not start ten times too short: y′, y″, … grow at most by it.
-            return 0.85 * min((rate / (speed * (order + 1) * self.method.error_constant)) ** (1 / order), 2) / rate
+            reach = (rate / (_CAUTION * speed * (order + 1) * self.method.error_constant)) ** (1 / order)
+            return min(reach, 2) / rate
         size = self.error_ratio(y, y)
         trial = 0.01 * size / speed if min(size, speed) >= 1e-5 and speed < math.inf else 1e-6
         later = self.evaluate(self.t + trial, weighted_sum([trial, 1.0], [slope, y]))
@@ -68,7 +68,7 @@ class AdaptiveStepper(Stepper):
             return longest
         if self.accepted >= self._next_update:
             self.mode.update(self, self.slope(), min(wanted, longest))
-            self._next_update = self.accepted + min(2 + self.accepted, 8)
+            self._next_update = self.accepted + min(3 + 2 * self.accepted, 8)
         return min(longest, self.longest_for_gradients(self.method.tableau.stability_limit, self.control.rtol))
 
     def longest_for_gradients(self, stability_limit: float, rtol: float) -> float:
@@ -92,18 +92,17 @@ class AdaptiveStepper(Stepper):
     def step(self, limit: float) -> Step:
         longest = self.longest_step(self.dt or 0.0)
         wanted = self.dt or self.first_step(self.slope())
+        caution, stretch = (_CAUTION, _STRETCH) if self.for_gradients else (1, 1)
         while True:
             dt = min(wanted, longest)
-            end = limit if limit - self.t < dt * (1 + SLACK) else self.t + dt
+            end = limit if limit - self.t < min(stretch * wanted, longest) * (1 + SLACK) else self.t + dt
             if not end > self.t:
                 raise self.diverged()
             step = self.attempt(end)
-            if step.error > 1 and self.for_gradients and self.accepted:
-                self._caution = min(_MOST_CAUTION**0.5 * self._caution, _MOST_CAUTION)
-            proposed = self.proposed(end - self.t, math.inf if math.isnan(step.error) else self._caution * step.error)
+            proposed = self.proposed(end - self.t, math.inf if math.isnan(step.error) else caution * step.error)
             if step.error <= 1:
                 # A step that was cut short says nothing against the longer one.
-                self.dt = max(proposed, dt) if end == limit or self._caution == 1 else proposed
+                self.dt = max(proposed, dt) if end == limit or step.error * caution <= 1 else proposed
                 self.accepted += 1
                 return self.accept(step)
-            wanted = min(proposed, math.nextafter(end, -math.inf) - self.t)
+            wanted, stretch = min(proposed, math.nextafter(end, -math.inf) - self.t), 1

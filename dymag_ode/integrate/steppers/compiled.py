@@ -17,6 +17,7 @@ from dymag_ode.integrate.steppers.sums import StageSums
 from dymag_ode.integrate.steppers.tableaux import Tableau
 from dymag_ode.kernels.stages import plain_ratio, plain_sum
 
+_OPTIONS: dict[str, Any] = {"size_asserts": False}  # the guards have already checked each size
 _COMPILED: dict[Hashable, Callable[..., Any]] = {}
 _FAILURES: dict[Hashable, str] = {}
 
@@ -80,7 +81,7 @@ class CompiledRungeKutta(RungeKutta):
             # The compiler keeps what it learns, such as which sizes vary, with the code. So each field gets its own.
             name = f"{function.__name__}_{len(_COMPILED)}"
             own = FunctionType(function.__code__.replace(co_name=name), function.__globals__, name)
-            compiled = _COMPILED[self.key, function] = torch.compile(own, fullgraph=True)
+            compiled = _COMPILED[self.key, function] = torch.compile(own, fullgraph=True, options=_OPTIONS)
         try:
             if (variant := (function, torch.is_grad_enabled())) in self.has_run:
                 return compiled(self.system, *arguments)
