@@ -1,9 +1,26 @@
 """Keep a caller's torch modes, such as autocast, out of the solves."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import wraps
+from typing import ParamSpec, TypeVar
 
 import torch
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def never_traced(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Inside a model under `torch.compile`, run the function as it is. Its decisions depend on the values."""
+
+    @wraps(function)
+    def untraced(*values: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        # `disable` imports the compiler, which takes a second, so only a model that is compiled calls it.
+        run = torch.compiler.disable(function) if torch.compiler.is_dynamo_compiling() else function
+        return run(*values, **keywords)
+
+    return untraced
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from dymag_ode.graph.derivatives import as_array, is_differentiated, refuse_tran
 from dymag_ode.graph.options import Laplacian, Symmetrize
 from dymag_ode.integrate.direct import InitialCondition
 from dymag_ode.integrate.evolve import evolve_from
-from dymag_ode.integrate.modes import plain_modes
+from dymag_ode.integrate.modes import never_traced, plain_modes
 from dymag_ode.integrate.options import CHECK, NodeValues, Route, SolveOptions, Times, checked_times, spread_times
 from dymag_ode.integrate.signals import node_values, with_velocity
 from dymag_ode.integrate.solution import Solution
@@ -24,6 +24,7 @@ from dymag_ode.integrate.starts import resumed, start_sizes, states_of
 from dymag_ode.settings import given_settings, takes_settings
 
 
+@never_traced
 @takes_settings
 @plain_modes()
 def solve(

@@ -175,6 +175,13 @@ def test_noise_is_stepped_by_euler_maruyama(device):
         dm.node_features(DATA, growing(0.4))
 
 
+def test_dropout_does_not_repeat_noise_from_the_global_generator():
+    mine = field(lambda self, t, u, graph: 0 * self.drop(u), {"drop": nn.Dropout()}, noise=lambda self, t, u, graph: 1)
+    solver = dm.Solver("euler", step_size=1)
+    u = solved(mine, u0=torch.zeros(9, 2000), times=2, solver=solver, generator=torch.manual_seed(0))
+    np.testing.assert_allclose(u.var((1, 2)), [1, 2], rtol=0.05)
+
+
 def test_noise_has_the_variance_of_an_ornstein_uhlenbeck_process():
     torch.manual_seed(0)
     mine = field(lambda self, t, u, graph: -u, noise=lambda self, t, u, graph: 0.5)

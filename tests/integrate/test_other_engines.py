@@ -101,6 +101,12 @@ def test_a_field_on_a_graph_compiles_without_a_break(build, adjacency):
     torch.testing.assert_close(*(torch.autograd.grad(each.square().sum(), [c, u]) for each in (traced, plain)))
 
 
+def test_a_compiled_model_may_call_solve():
+    torch.compiler.reset()
+    doubled = torch.compile(lambda u0: heat(2 * u0), backend="eager")
+    np.testing.assert_allclose(doubled(START), 2 * DECAY @ U0[:, 0], atol=1e-5)
+
+
 @pytest.fixture
 def compile_with(monkeypatch):
     """Lets `compile=True` use another backend, which generates no code and so is quick."""

@@ -95,6 +95,13 @@ def test_a_graph_is_converted_once_unless_it_changed_in_place(monkeypatch):
     assert_right(3)
 
 
+def test_a_field_that_changes_the_degrees_in_place_leaves_the_next_solve_alone():
+    prepare = {"prepare": lambda self, graph: {"rates": graph.degree.pow_(-0.5)}}
+    mine = field(lambda self, t, u, graph: -graph.prepared["rates"] * u, **prepare)
+    for _ in range(2):
+        assert_solved(dm.solve(DATA, mine, U0, times=1).u, lambda _: [np.exp(-(A.sum(1)[:, None] ** -0.5)) * U0])
+
+
 def test_a_networkx_graph_and_learned_weights_are_followed():
     graph = nx.path_graph(9)
     for _ in range(2):

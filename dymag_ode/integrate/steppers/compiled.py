@@ -63,7 +63,7 @@ class CompiledRungeKutta(RungeKutta):
         error = None if tableau.error is None else tuple(tableau.error.tolist())
         rows = tuple(tuple(row[: place + 1]) for place, row in enumerate(tableau.weights.tolist()))
         self.form = rows, tableau.starts, error, tableau.ends_at_solution
-        self.works, self.has_run = True, set[Hashable]()
+        self.works, self.is_prepared, self.has_run = True, False, set[Hashable]()
         if system.frozen is not None or system.traits.uses_autograd:
             self._give_up("it is random, changes its own weights, or calls autograd")
         elif self.key in _FAILURES:
@@ -100,9 +100,10 @@ class CompiledRungeKutta(RungeKutta):
 
     def _attempt(self, stepper: Stepper, end: float) -> Step | None:
         system, tableau, dt = self.system, self.tableau, end - stepper.t
-        if not self.has_run:
+        if not self.is_prepared:
             stepper.slope()  # makes the graph load all that the field reads
             system.graph.prepare_for_tracing()
+            self.is_prepared = True
         times = [system.clock.time(stepper.seen_time(stepper.t + alpha * dt)) for alpha in (0, *tableau.alpha)]
         if stepper.f is None and tableau.error is None:
             stepper.f = self._run(_slope, _tensor(times[0], system.graph), _recorded(stepper.y))

@@ -15,6 +15,7 @@ _MOST_STAGES = 500
 _MARGIN = 1.2  # on the estimate of the fastest rate, which approaches it from below
 _STAGES_A_STEP = 25  # a longer step counts as several towards the step limit, and an implicit one may be cheaper
 _WORTH_CHANGING = 300  # steps of dopri5 still to go
+_WORTH_FACTORISING = 10_000  # evaluations of Runge–Kutta–Chebyshev still to go
 _PATIENCE = 16  # steps between two looks at the stiffness
 
 
@@ -65,7 +66,7 @@ class ChebyshevStepper(AdaptiveStepper):
 class AutoStepper(ChebyshevStepper):
     """Starts with an explicit method, and goes back to it if Chebyshev's steps turn out no longer.
 
-    Where those need many stages, no gradient is wanted and the Jacobian is cheap to factorise, BDF takes over.
+    Where those need many evaluations, no gradient is wanted and the Jacobian is cheap to factorise, BDF takes over.
     """
 
     _explicit: Any = None
@@ -93,8 +94,12 @@ class AutoStepper(ChebyshevStepper):
 
     def successor(self) -> Stepper:
         system = self.equation.system
-        is_slow = self.is_stiff and self.method.stages > _STAGES_A_STEP and self.horizon - self.t > 50 * self._taken
-        if not (is_slow and self._may_go_implicit) or self.for_gradients or system is None or not self.y.is_cpu:
+        if not (self.is_stiff and self._may_go_implicit) or self.for_gradients or system is None or not self.y.is_cpu:
+            return self
+        stages, steps_left = self.method.stages, (self.horizon - self.t) / self._taken
+        if not (
+            steps_left > 50 if stages > _STAGES_A_STEP else stages > 4 and stages * steps_left > _WORTH_FACTORISING
+        ):
             return self
         self._may_go_implicit = False
         if self.equation.rounding(self.y) > 1e-10 or not (sparsity := jacobian_sparsity(self)).is_cheap:
