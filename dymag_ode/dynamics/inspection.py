@@ -183,8 +183,8 @@ class _Watch:
         saved.restore()
         if not _same(first, slopes()):
             raise FieldError(
-                f"{self.name} gives two different answers to one input, so it is not deterministic. Draw random numbers "
-                "from torch's own generator, as dropout does, or define noise(t, state, graph)."
+                f"{self.name} gives two different answers to one input, so it is not deterministic. Draw random "
+                "numbers from torch's own generator, as dropout does, or define noise(t, state, graph)."
             )
         saved.restore()
         for buffer in changed:

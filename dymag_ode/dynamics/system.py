@@ -177,8 +177,8 @@ class System:
             slope = _broadcast(slope, state)
         if not self.layout.fits(slope):
             raise FieldError(
-                f"{self.name}.{method} gave {described(slope)} for a state that is {described(state)}. They must match; "
-                "a complex field returns a complex tensor from initial_state."
+                f"{self.name}.{method} gave {described(slope)} for a state that is {described(state)}. They must "
+                "match; a complex field returns a complex tensor from initial_state."
             )
         return self.layout.pack(slope, self.dtype).to(y.device)
 

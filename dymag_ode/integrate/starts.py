@@ -75,8 +75,8 @@ def _snapshot(graph: Graph, field: ODEFunc, state: Any, device: torch.device, dt
     starts = [observed(map_tensors(state, itemgetter(row))) for row in range(min(counts) if len(counts) == 1 else 0)]
     if not starts or any(each is None for each in starts):
         raise InputError(
-            f"state0 is {described(state)}, which is no state of {type(field).__name__} on {graph.num_nodes} nodes, nor "
-            "a batch of them. Pass the `last` of an earlier solve, or what the field's initial_state returns."
+            f"state0 is {described(state)}, which is no state of {type(field).__name__} on {graph.num_nodes} nodes, "
+            "nor a batch of them. Pass the `last` of an earlier solve, or what the field's initial_state returns."
         )
     return torch.stack([each for each in starts if each is not None])
 

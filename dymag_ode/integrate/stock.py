@@ -41,7 +41,7 @@ class _Function:
 
 
 def _with_own_views(system: System) -> tuple[System, list[Tensor]]:
-    """A copy with a view of each tensor that needs a gradient, which is then partial even if another follows from it."""
+    """A copy with a view of each tensor that needs a gradient, so that none counts twice if it follows from another."""
     views: list[Tensor] = []
 
     def viewed(tensor: Tensor) -> Tensor:

@@ -153,8 +153,8 @@ class Stepper:
 
     def diverged(self) -> SolverError:
         return SolverError(
-            f"The solve diverged at t = {self.control.clock.time(abs(self.t)):.4g}: the state blows up, or the field is "
-            "not finite there. Check the equation and its settings, or ask for earlier times."
+            f"The solve diverged at t = {self.control.clock.time(abs(self.t)):.4g}: the state blows up, or the field "
+            "is not finite there. Check the equation and its settings, or ask for earlier times."
         )
 
 

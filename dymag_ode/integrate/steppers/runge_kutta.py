@@ -46,7 +46,7 @@ class RungeKutta:
     def finished(
         self, stepper: Stepper, end: float, y1: Tensor, last: Tensor, bump: Callable[[], Tensor] | None, error: float
     ) -> Step:
-        """The step, with its interpolant. `last` is the last stage, which an adaptive method starts the next one with."""
+        """The step, with its interpolant. `last` is the last stage, and an adaptive method's next first one."""
         start, y0, f0, is_fixed = stepper.t, stepper.y, stepper.slope(), self.tableau.error is None
         before = stepper.fork() if self.order > 5 else None
 

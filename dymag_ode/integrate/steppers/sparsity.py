@@ -1,4 +1,4 @@
-"""Work out from the graph where a field's Jacobian has entries, so that an implicit method can estimate and factorise it.
+"""Work out from the graph where a field's Jacobian has entries, for an implicit method to estimate and factorise.
 
 A coupling that is missed, such as a mean field's, only slows Newton's iteration: the step's error is still controlled.
 """
