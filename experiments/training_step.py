@@ -94,7 +94,9 @@ def main(argv: list[str] | None = None) -> None:
     for name in ("Mesh", "Clustered"):
         for nodes in arguments.nodes:
             seconds = row(graph := FAMILIES[name](nodes), arguments.channels, arguments.compile)
-            print(f"| {name} | {len(graph):,} | {' | '.join(f'{each * 1e3:,.0f} ms' for each in seconds)} |", flush=True)
+            print(
+                f"| {name} | {len(graph):,} | {' | '.join(f'{each * 1e3:,.0f} ms' for each in seconds)} |", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """Test a user's field on random states, to confirm what the features and the spectral route rely on."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -30,7 +32,7 @@ def probe(field: ODEFunc, graph: Graph, end: float, gradients: bool) -> Traits:
     """
     if is_built_in(field) or not graph.num_nodes:
         return Traits()
-    purpose = field.linear, field.mixes_columns, end, gradients
+    purpose = field.linear, field.mixes_columns, round(4 * math.log2(end or 1)), gradients  # a learned time drifts
     return _passed.recall(
         field, purpose, lambda: _probed(field, graph.representative(), end, gradients), graph.num_arcs > 0
     )

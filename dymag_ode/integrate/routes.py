@@ -1,7 +1,7 @@
 """Choose how a field is solved (its route), and check that choice against a reference before it is used."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -16,7 +16,6 @@ from dymag_ode.dynamics.inspection import FieldMemory
 from dymag_ode.dynamics.probes import probe, probe_batch
 from dymag_ode.dynamics.side_effects import untouched
 from dymag_ode.dynamics.system import System, Traits
-from dymag_ode.dynamics.tensors import values_key
 from dymag_ode.errors import SettingError
 from dymag_ode.graph.derivatives import is_transformed
 from dymag_ode.graph.graph import Graph
@@ -24,21 +23,16 @@ from dymag_ode.graph.inputs import CPU
 from dymag_ode.graph.laplacian import spectral_bound
 from dymag_ode.integrate.check import Attempt, CrossCheck, FeatureErrorFn, Result, as_the_check, errors_by_graph
 from dymag_ode.integrate.direct import InitialCondition, Trajectory, first_state, integrate
+from dymag_ode.integrate.linear_routes import checked_polynomial
 from dymag_ode.integrate.options import SolveOptions
 from dymag_ode.integrate.polynomial import Polynomial
-from dymag_ode.integrate.schedule import Schedule, checked, schedule_of
-from dymag_ode.integrate.spectral import FittedPolynomial, NoPolynomialError, SpectralResponse, has_closed_form
+from dymag_ode.integrate.schedule import Schedule, schedule_of
+from dymag_ode.integrate.spectral import SpectralResponse, has_closed_form
 from dymag_ode.integrate.stats import StatsRecorder
 from dymag_ode.integrate.step_control import StepControl
 
-# Past this many of its fastest time scales, explicit steps are slow, and `auto` takes the closed form.
-STIFF = 200
-# Past this many, a field without a closed form takes the direct route, whose method can change to a stiff one.
-VERY_STIFF = 5000
 # A field that reads the time takes a step for each snapshot, within these bounds.
 TIMED_STEPS = 100, 1000
-_CACHED_BYTES, _CACHED_FITS = 2**20, 128
-_fits: dict[Hashable, tuple[str, FittedPolynomial]] = {}
 _VERSIONS: FieldMemory[object] = FieldMemory()  # a token that changes with a field's settings
 
 SampleFn = Callable[[], list[tuple[Graph, InitialCondition]]]
@@ -131,7 +125,7 @@ class RoutePlanner:
         self.traits = traits
         self.gradients = torch.is_grad_enabled() and (gradients or getattr(self.options.times, "requires_grad", False))
 
-    def _inspect(self) -> None:
+    def inspect(self) -> None:
         """Find out whether anything needs gradients, and probe the field."""
         field, graph = self.field, self.graph
         held = self.gradients or graph.needs_gradient or any(each.requires_grad for each in Contents(field).tensors)
@@ -143,7 +137,7 @@ class RoutePlanner:
                 self.assume(probe(field, graph, self.end, True), True)
         probe_batch(field, graph, self.end, self.traits)
 
-    def _control(self, rtol: float, atol: float) -> StepControl:
+    def step_control(self, rtol: float, atol: float) -> StepControl:
         options, resolution = self.options, None
         if self.traits.reads_time and self.end:
             # While little happens, steps grow so long that a solve and its check would both jump over a later pulse.
@@ -165,120 +159,33 @@ class RoutePlanner:
     @cached_property
     def response(self) -> SpectralResponse:
         """The field's response to the eigenvalues, once it has been inspected."""
-        return self._response()
+        return self.new_response()
 
-    def _response(self) -> SpectralResponse:
+    def new_response(self) -> SpectralResponse:
         options = self.options
         tail = 1e-9 if self.gradients or options.dtype == torch.float64 else 1e-6
         tail = max(min(tail, (options.check or 1) / 10, options.solver.rtol or 1), 1e-13)
         settings = self.velocity, tail, 2 * self.gradients, self.clock, self.traits
-        response = SpectralResponse(self.field, self.times(), self._bound, *settings)
+        response = SpectralResponse(self.field, self.times(), self.bound, *settings)
         if not is_built_in(self.field) and response.uses_filter():
             response = replace(response, gap=self.graph.filters.gap, tail=max(tail, 1e-7))
         return response
 
     @cached_property
-    def _bound(self) -> float:
+    def bound(self) -> float:
         return spectral_bound(self.graph.operator, self.graph.kind)
-
-    def _key(self) -> Hashable:
-        """Everything that a fitted polynomial depends on, as its key in the cache; None if it must not be cached."""
-        options = self.options
-        if self.gradients or isinstance(options.times, Tensor) or self.graph.needs_gradient:
-            return None
-        try:
-            values = values_key(self.field)
-        except TypeError:
-            return None
-        if not is_built_in(self.field):
-            self.traits = probe(self.field, self.graph, self.end, False)
-            if (behaviour := (response := self._response()).fingerprint()) is None:
-                return None
-            values = values, behaviour, response.gap
-        settings = options.route, options.check, options.dtype, tuple(vars(options.solver).values())
-        return (
-            values,
-            self._bound,
-            self.velocity,
-            options.times,
-            options.horizon,
-            self.clock,
-            settings,
-            torch.is_grad_enabled(),
-        )
 
     def polynomial(self, start: InitialCondition | None = None) -> Polynomial | None:
         """The checked polynomial of a linear field. None if the route is free, and the direct one suits it better."""
-        key = self._key()
-        if (found := _fits.get(key)) is None:
-            self._inspect()
-            try:
-                found = self._fit(self.schedule(start))
-            except NoPolynomialError:
-                if self.options.route != "auto" or self.response.gap is None:
-                    raise
-            if found is None:
-                return None
-            # Without a closed form, the check is on the graph itself, so it speaks for no other.
-            settled = self.response.has_closed_form or self.options.check is None
-            if key is None or self.gradients or not settled:
-                key = None
-            elif found[1].polynomial.coefficients.nbytes <= _CACHED_BYTES:
-                if len(_fits) >= _CACHED_FITS:
-                    _fits.clear()
-                _fits[key] = found
-        route, fit = found
-        self.recorder.route(route, None if self.options.check is None else fit.error)
-        self.recorder.forward(fit.nfe, shared=key)
-        return fit.polynomial
-
-    def _fit(self, schedule: Schedule | None) -> tuple[str, FittedPolynomial] | None:
-        options, response = self.options, self.response
-        if options.route == "chebyshev":
-            if not response.has_closed_form:
-                raise SettingError("The closed_form of a field that uses t holds only from t0 = 0. Use route='auto'.")
-            return "chebyshev", response.closed()
-        finest = self.gradients and options.dtype == torch.float64
-        control = self._control(1e-9 if finest else 1e-7, 1e-11 if finest else 1e-8)
-        if options.route == "auto" and response.has_closed_form and options.solver.is_default:
-            rate = response.fastest_rate()
-            if rate * self.end > STIFF:
-                if not is_built_in(self.field):  # nothing else would notice a closed form of some other equation
-                    early = replace(response, times=torch.tensor([0.3, 3, 10], dtype=torch.float64) / rate)
-                    with torch.no_grad():
-                        self.recorder.check(self._checked_fit(early, control, None).nfe)
-                return "chebyshev", response.closed()
-        elif options.route == options.solver.method == "auto" and response.fastest_rate() * self.end > VERY_STIFF:
-            return None
-        return "spectral", self._checked_fit(response, control, None if response.has_closed_form else schedule)
-
-    def _checked_fit(
-        self, response: SpectralResponse, control: StepControl, schedule: Schedule | None
-    ) -> FittedPolynomial:
-        is_checked, spent = self.options.check is not None, []
-
-        def solve(control: StepControl) -> FittedPolynomial:
-            spent.append((fit := response.solved(control, self.recorder, is_checked)).nfe)
-            return fit
-
-        @torch.no_grad()
-        def compare(control: StepControl, fit: FittedPolynomial) -> Attempt[FittedPolynomial]:
-            if response.has_closed_form or not is_checked:
-                return Attempt(fit, fit.error)
-            got = [self._applied(fit.polynomial, graph, start) for graph, start in self._samples]
-            return self._compared(fit, got, self._tighter(self.reference_plan(control, 1e-8)))
-
-        found = checked(self.cross_check, control, solve, compare, schedule)
-        self.recorder.check(sum(spent[:-1]))
-        return found.result._replace(error=found.error)
+        return checked_polynomial(self, start)
 
     @cached_property
-    def _samples(self) -> list[tuple[Graph, InitialCondition]]:
+    def samples(self) -> list[tuple[Graph, InitialCondition]]:
         return self.sample()
 
     def direct_plans(self) -> list[DirectPlan]:
         """The direct route at each tolerance that may be tried, the loosest first. None of them is checked yet."""
-        self._inspect()
+        self.inspect()
         return [self._direct_plan(control) for control in self.direct_control().attempts()]
 
     def reference_plan(self, control: StepControl, rtol: float = 1e-7) -> DirectPlan:
@@ -301,14 +208,14 @@ class RoutePlanner:
         if self.gradients:
             rtol = 1e-8 if self.options.dtype == torch.float64 else min(rtol, 1e-5)
         # Entries that pass through zero would set the steps of training, though they matter no more than others.
-        return self._control(rtol, rtol / (10 if self.may_train and self.gradients else 100))
+        return self.step_control(rtol, rtol / (10 if self.may_train and self.gradients else 100))
 
     def _direct_plan(self, control: StepControl) -> DirectPlan:
         dtype = control.precision(self.options.dtype)
         return DirectPlan(self.field, self.times(), control, self.device, dtype, self.recorder, self.traits)
 
     def _direct(self) -> DirectPlan:
-        self._inspect()
+        self.inspect()
         found = self.cross_check.tightened(self.direct_control(), self._direct_attempt)
         self.recorder.route("direct", found.error)
         return found.result
@@ -318,15 +225,15 @@ class RoutePlanner:
         if self.options.check is None:
             return Attempt(direct, None)
         with torch.no_grad(), untouched(self.field if self.traits.changes_buffers else None):
-            got = [direct.solve(direct.bind(graph), start) for graph, start in self._samples]
+            got = [direct.solve(direct.bind(graph), start) for graph, start in self.samples]
             if self.cross_check.closed:
-                want = [self.closed_snapshots(graph, start) for graph, start in self._samples]
+                want = [self.closed_snapshots(graph, start) for graph, start in self.samples]
             else:
-                want = self._tighter(self.reference_plan(control))
+                want = self.tighter(self.reference_plan(control))
         self.recorder.check(sum(each.nfe for each in got))
         direct.checked = got[0] if len(got) == 1 and not (self.gradients or self.traits.changes_buffers) else None
         snapshots = [each.u for each in got]
-        attempt = self._compared(direct, snapshots, want)
+        attempt = self.compared(direct, snapshots, want)
         return (
             replace(attempt, feature_error=partial(self.feature_error_fn, snapshots, want))
             if self.feature_error_fn
@@ -336,23 +243,23 @@ class RoutePlanner:
     def closed_snapshots(self, graph: Graph, start: InitialCondition) -> Tensor:
         """The closed form's snapshots in float64."""
         exact = replace(self.response, tail=1e-12 if self.response.gap is None else 1e-8)
-        return self._applied(exact.closed().polynomial, graph, start)
+        return self.applied(exact.closed().polynomial, graph, start)
 
-    def _applied(self, polynomial: Polynomial, graph: Graph, start: InitialCondition) -> Tensor:
+    def applied(self, polynomial: Polynomial, graph: Graph, start: InitialCondition) -> Tensor:
         return polynomial.evolve(graph, start, self.device, torch.float64)
 
-    def _tighter(self, plan: DirectPlan) -> list[Tensor]:
+    def tighter(self, plan: DirectPlan) -> list[Tensor]:
         """The sample's snapshots under a reference plan. Two attempts in a row may share them."""
         if self._reference is None or not math.isclose(plan.control.rtol, self._reference[0].control.rtol):
             with as_the_check(plan.control):
-                solved = [plan.solve(plan.bind(graph), start) for graph, start in self._samples]
+                solved = [plan.solve(plan.bind(graph), start) for graph, start in self.samples]
             self.recorder.check(sum(each.nfe for each in solved))
             self._reference = plan, [each.u for each in solved]
         return self._reference[1]
 
-    def _compared(self, result: Result, got: list[Tensor], want: list[Tensor]) -> Attempt[Result]:
+    def compared(self, result: Result, got: list[Tensor], want: list[Tensor]) -> Attempt[Result]:
         by_graph: dict[int, np.ndarray] = {}
-        for (graph, start), *pair in zip(self._samples, got, want, strict=True):
+        for (graph, start), *pair in zip(self.samples, got, want, strict=True):
             for number, errors in zip(
                 graph.input_numbers.tolist(), errors_by_graph(graph, start.size, *pair), strict=True
             ):

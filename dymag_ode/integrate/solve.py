@@ -101,7 +101,9 @@ def solve(
         values, v0 = node_values(validated, u0, "u0", allow_complex=True, allow_batch=True), None
         if velocity is not None:
             values, v0 = with_velocity(validated, fields, values, velocity)
-        starts = [InitialCondition(values, v0, start_sizes(validated, field, values, v0)) for field in fields]
+        has_tolerance = settings.check is not None or solver.method not in FIXED_METHODS or solver.adjoint
+        sizes = [start_sizes(validated, field, values, v0) if has_tolerance else 1.0 for field in fields]
+        starts = [InitialCondition(values, v0, size) for size in sizes]
     else:
         pairs = zip(fields, states_of(state0, fields), strict=True)
         starts = [resumed(validated, field, state, device, settings.dtype) for field, state in pairs]

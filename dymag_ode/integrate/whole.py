@@ -25,10 +25,11 @@ from dymag_ode.integrate.direct import InitialCondition, Trajectory, first_state
 from dymag_ode.integrate.footprint import checking_bytes, is_small, stepping_bytes
 from dymag_ode.integrate.routes import RoutePlanner
 from dymag_ode.integrate.schedule import checked
-from dymag_ode.integrate.solver import ADAMS_METHODS, FIXED_METHODS
+from dymag_ode.integrate.solver import ADAMS_METHODS, DEFAULT_SOLVER, FIXED_METHODS
 from dymag_ode.integrate.step_control import StepControl
 
 CHECKED_COLUMNS = 16
+_FEWEST_REFERENCE_STEPS = 2000
 _TRAITS: FieldMemory[Traits] = FieldMemory()
 
 
@@ -165,17 +166,21 @@ class WholeSolve:
         if planner.cross_check.closed and start.state is None and not is_transformed():
             exact = planner.closed_snapshots(planner.graph, start.side_by_side())
         else:
-            exact = side_by_side(self._reference(control, start))
+            exact = side_by_side(self._reference(control, start, found.nfe))
         size = start.side_by_side().size if got.shape[1:] == start.u0.shape else torch.as_tensor(start.size).max()
         errors = errors_by_graph(planner.graph, size, side_by_side(got), exact)
         return Attempt(found, float(errors.max()), dict(zip(planner.graph.input_numbers.tolist(), errors, strict=True)))
 
-    def _reference(self, control: StepControl, start: InitialCondition) -> Tensor:
-        """A tighter solve, from the buffers and the random state that the solve itself started with."""
+    def _reference(self, control: StepControl, start: InitialCondition, nfe: int) -> Tensor:
+        """A tighter solve than one of `nfe` evaluations, from the buffers and the random state that it started with."""
         planner, limit = self.planner, self.planner.cross_check.limit
         # For the sake of its gradients, training's first tolerance is already ten times tighter than its values need.
         factor = 10 if planner.gradients and len(control.attempts()) > 1 else 100
         tighter = control.reference(1e-7 if limit == math.inf else min(limit / 100, 1e-5), factor)
+        if not control.is_fixed and control.solver.max_steps <= DEFAULT_SOLVER.max_steps:
+            # Thirty times the solve's steps are ample, even across kinks. A field that needs more jumps, so fail soon.
+            steps = min(max(5 * nfe, _FEWEST_REFERENCE_STEPS), tighter.solver.max_steps)
+            tighter = replace(tighter, solver=tighter.solver.model_copy(update={"max_steps": steps}))
         with self._untouched(), as_the_check(tighter):
             assert self._saved is not None
             self._saved.restore()

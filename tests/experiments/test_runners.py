@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import dymag_ode as dm
-from experiments import adjoint, cells, peers, recovery, speed, tables
+from experiments import adjoint, cells, peers, recovery, speed, tables, training_step
 
 
 def test_the_quick_tables_fill_every_cell_and_resume(tmp_path, capsys, monkeypatch):
@@ -51,3 +51,9 @@ def test_the_adjoint_experiments_gradient_is_the_exact_one(method):
 def test_a_diffusivity_is_recovered():
     field, rate, derivative = recovery.CASES["Diffusivity"]
     assert recovery.recovered(field, 3 * rate, recovery.observed(rate, derivative)) == pytest.approx(rate, rel=0.01)
+
+
+def test_a_training_step_is_timed_on_both_sides(capsys):
+    training_step.main(["--nodes", "16", "--channels", "2"])
+    rows = capsys.readouterr().out.splitlines()[2:]
+    assert [(row.split()[1], row.count(" ms")) for row in rows] == [("Mesh", 3), ("Clustered", 3)]

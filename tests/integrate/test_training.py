@@ -72,6 +72,14 @@ def test_a_reference_that_fails_says_that_it_was_the_check():
         dm.solve(DATA, mine, np.ones(9), times=[2], solver=dm.Solver("euler", step_size=0.5))
 
 
+def test_a_reference_that_chatters_fails_soon():
+    calls = []
+    mine = field(lambda self, t, u, graph: calls.append(t) or -u.sign())
+    with pytest.raises(dm.CheckError, match=r"tighter one that checks it.*step limit"):
+        dm.solve(DATA, mine, U0, times=[1], solver=dm.Solver(rtol=1e-2, atol=1e-2))
+    assert len(calls) < 20_000
+
+
 def test_a_graph_is_converted_once_unless_it_changed_in_place(monkeypatch):
     conversions, clean = [], convert.clean_arcs
     monkeypatch.setattr(convert, "clean_arcs", lambda *given: conversions.append(1) or clean(*given))
