@@ -15,6 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from dymag_ode.dynamics.base import ODEFunc, observes_state
 from dymag_ode.dynamics.clock import FROM_ZERO, Clock
 from dymag_ode.dynamics.contents import Contents
+from dymag_ode.dynamics.kinks import has_kinks
 from dymag_ode.dynamics.side_effects import Saved
 from dymag_ode.dynamics.system import System, Traits, times_to_try
 from dymag_ode.errors import FieldError
@@ -95,8 +96,11 @@ def inspect(
             first = next(iter(working))
             traits = working[first]._replace(dtypes=tuple(working))
             traits = watch.traits(lambda: bind(first, traits), traits, end)
-        if gradients and not is_transformed():
-            _require_true_derivative(*bind(traits.precision(torch.float64), traits), 0.37 * end)
+        if not is_transformed():
+            system, y = bind(traits.precision(torch.float64), traits)
+            traits = traits._replace(has_kinks=has_kinks(system, y, 0.37 * end))
+            if gradients:
+                _require_true_derivative(system, y, 0.37 * end)
     finally:
         if not (traits.draws or watch.drew):
             saved.random = []  # whatever was drawn meanwhile, another thread drew

@@ -49,6 +49,7 @@ class Traits(NamedTuple):
     is_random: bool = False  # `rhs` does, as dropout does
     changes_buffers: bool = False  # as batch normalisation does
     reads_changed_buffers: bool = False  # as spectral normalisation does
+    has_kinks: bool = False  # the derivative of `rhs` jumps, as ReLU's does
 
     def precision(self, wanted: torch.dtype) -> torch.dtype:
         return wanted if wanted in self.dtypes else self.dtypes[0]

@@ -33,6 +33,8 @@ from dymag_ode.integrate.step_control import StepControl
 
 # A field that reads the time takes a step for each snapshot, within these bounds.
 TIMED_STEPS = 100, 1000
+# Across a kink, a gradient's error is in proportion to the step, and step control does not see it.
+KINKED_STEPS = 100
 _VERSIONS: FieldMemory[object] = FieldMemory()  # a token that changes with a field's settings
 
 SampleFn = Callable[[], list[tuple[Graph, InitialCondition]]]
@@ -143,8 +145,11 @@ class RoutePlanner:
             # While little happens, steps grow so long that a solve and its check would both jump over a later pulse.
             steps = min(max(options.num_times, TIMED_STEPS[0]), TIMED_STEPS[1], options.solver.max_steps / 2)
             resolution = self.end / steps
-        is_checked = options.check not in (None, math.inf)
-        return StepControl.pick(options.solver, rtol, atol, resolution, clock=self.clock, is_checked=is_checked)
+        solver, is_checked = options.solver, options.check not in (None, math.inf)
+        is_open = solver.rtol is None and solver.atol is None and solver.step_size is None
+        if self.gradients and self.traits.has_kinks and is_open and self.end and resolution is None:
+            solver = solver.model_copy(update={"step_size": self.end / min(KINKED_STEPS, solver.max_steps / 2)})
+        return StepControl.pick(solver, rtol, atol, resolution, clock=self.clock, is_checked=is_checked)
 
     def schedule(self, start: InitialCondition | None, contents: Contents | None = None) -> Schedule | None:
         """When this solve is checked, if it is one of training. None means every time."""
@@ -202,9 +207,8 @@ class RoutePlanner:
 
     def direct_control(self) -> StepControl:
         """The first tolerances of the direct route."""
-        rtol = (
-            1e-6 if self.field.linear or self.traits.reads_time else 1e-4
-        )  # a switch in time fools the error estimate
+        # A switch in time fools the error estimate.
+        rtol = 1e-6 if self.field.linear or self.traits.reads_time else 1e-4
         if self.gradients:
             rtol = 1e-8 if self.options.dtype == torch.float64 else min(rtol, 1e-5)
         # Entries that pass through zero would set the steps of training, though they matter no more than others.

@@ -15,6 +15,7 @@ from dymag_ode.tuning.storage import database_errors
 from dymag_ode.tuning.trials import Search
 
 Signature = dict[str, str]
+_METHOD = "features.solver.method"
 _RECORD = sqlalchemy.text(
     "SELECT value_json FROM study_user_attributes JOIN studies USING (study_id) "
     "WHERE study_name = :name AND key = 'dymag_ode'"
@@ -49,6 +50,8 @@ def first_change(stored: Signature, now: Signature, settings: dict[str, Any]) ->
     """How a signature differs from a study's. A setting that is newer than the study counts only if it is given."""
     given = {key for key, _ in _dotted("", settings)}
     keys = [key for key in stored | now if key in stored or key in given or key.startswith("search.")]
+    if stored.get(_METHOD) == '"dopri5"' and now.get(_METHOD) == '"auto"' and _METHOD not in given:
+        keys.remove(_METHOD)  # it was the default, and today's default starts as it
     # A setting comes before the data, which it may have changed.
     for key in sorted(keys, key=lambda key: (not key.startswith("search."), key == "the data")):
         if (old := stored.get(key, "not set")) != (new := now.get(key, "not set")):

@@ -59,6 +59,20 @@ def test_the_tolerance_that_passed_is_kept():
     assert stats.check_nfe == 0
 
 
+@pytest.mark.parametrize(
+    ("term", "is_kinked"),
+    [(lambda c, u: (c * u).relu(), True), (lambda c, u: c * u.abs(), True), (lambda c, u: c.abs() * u.tanh(), False)],
+    ids=["relu", "abs", "only in a parameter"],
+)
+def test_only_gradients_across_a_kink_take_short_steps(term, is_kinked):
+    c = leaf(0.5)
+    mine = field(lambda self, t, u, graph: term(c, u) - graph.laplacian(u))
+    for gradients in (True, False):
+        with dm.record() as stats, torch.set_grad_enabled(gradients):
+            dm.solve(DATA, mine, U0, times=[1])
+        assert (stats.nfe > 600) == (is_kinked and gradients)
+
+
 def test_a_solve_that_failed_its_check_fails_again():
     mine = learner()
     for _ in range(2):
