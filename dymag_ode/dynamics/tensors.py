@@ -40,7 +40,10 @@ def map_tensors(holder: Holder, change: Callable[[Tensor], Tensor]) -> Holder:
             return value._make(map(visit, value))
         return done.get(id(value), value)
 
-    return visit(holder)
+    try:
+        return visit(holder)
+    finally:
+        del visit  # it refers to itself, which would keep every tensor alive until the next garbage collection
 
 
 def tensors_in(holder: Any) -> list[Tensor]:

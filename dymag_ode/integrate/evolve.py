@@ -1,5 +1,6 @@
 """Evolve a start under one field, by the route that suits it."""
 
+import weakref
 from collections.abc import Callable
 from functools import partial
 from operator import itemgetter
@@ -51,7 +52,7 @@ def evolve_from(
 
     def sample() -> list[tuple[Graph, InitialCondition]]:
         some = (flat := start.side_by_side()).columns(spread_columns(flat.u0.shape[1]))
-        reserve(check_bytes(planner, some.u0.numel()), u0, options.num_times, device)
+        reserve(check_bytes(planner_by_proxy, some.u0.numel()), u0, options.num_times, device)
         return [(graph, some)]
 
     planner = RoutePlanner(
@@ -66,6 +67,7 @@ def evolve_from(
         clock=clock,
         may_train=may_train,
     )
+    planner_by_proxy = weakref.proxy(planner)  # in a cycle with `sample`, it would keep the start in memory
     times = (planner.times() if clock == FROM_ZERO else clock.t0 + clock.direction * planner.times()).to(
         device, options.dtype
     )

@@ -1,5 +1,8 @@
 """What a training loop repeats: converting the graph, inspecting the field, and the check."""
 
+import gc
+import weakref
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -71,6 +74,20 @@ def test_only_gradients_across_a_kink_take_short_steps(term, is_kinked):
         with dm.record() as stats, torch.set_grad_enabled(gradients):
             dm.solve(DATA, mine, U0, times=[1])
         assert (stats.nfe > 600) == (is_kinked and gradients)
+
+
+def test_a_solve_leaves_nothing_for_the_garbage_collector():
+    mine = learner()
+    assert is_checked(mine)
+    gc.disable()
+    try:
+        u0 = leaf(U0)
+        solution = dm.solve(DATA, mine, u0, times=[2])
+        held = [weakref.ref(each) for each in (u0, solution.u, solution.state)]
+        del u0, solution
+        assert [each() for each in held] == [None] * 3
+    finally:
+        gc.enable()
 
 
 def test_a_solve_that_failed_its_check_fails_again():
