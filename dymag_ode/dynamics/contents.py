@@ -44,7 +44,7 @@ class Contents:
                 self._visit((*path, name), part)
         self.settings.add((path, described))
 
-    def _opened(self, value: Any) -> tuple[Hashable, Any]:
+    def _opened(self, value: Any) -> tuple[Any, Any]:
         """What a value is, and its parts by name."""
         if isinstance(value, ScriptModule):
             return (id(value), value.training), [*value.named_parameters(), *value.named_buffers()]

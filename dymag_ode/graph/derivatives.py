@@ -69,7 +69,7 @@ def refuse_transforms(what: str = "The features") -> None:
 
 def quick_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
     """`function.apply` for use outside all transforms, without the checks for them, which cost a small op's time."""
-    return super(torch.autograd.Function, function).apply  # type: ignore[arg-type]
+    return super(torch.autograd.Function, function).apply  # type: ignore[misc]
 
 
 class _NoFurtherDerivative(torch.autograd.Function):

@@ -125,7 +125,7 @@ class SpectralFilters:
         for nodes in self._components:
             if len(nodes) <= DENSE_NODES:
                 by_size.setdefault(len(nodes), []).append(nodes)
-        groups = []
+        groups: list[tuple[np.ndarray, ...]] = []
         for same in by_size.values():
             lam, vectors = np.linalg.eigh(np.stack([self._symmetric[nodes][:, nodes].toarray() for nodes in same]))
             lam[:, 0] = 0  # a root would magnify its rounding error

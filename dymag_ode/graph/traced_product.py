@@ -1,7 +1,7 @@
 """The sparse product as `torch.compile` sees it.
 
-Where all rows are short, it is a gather over rows that are padded to one length, which the compiler fuses with the
-arithmetic around it. With hubs that would mostly sum padding, so there it is one opaque call of the usual product.
+On a small graph whose rows are all short, it is a gather over rows that are padded to one length, which the compiler
+fuses with the arithmetic around it. With hubs that would mostly sum padding. Elsewhere it calls the usual product.
 """
 
 from itertools import count
@@ -16,6 +16,7 @@ from dymag_ode.graph.multiply import multiply
 from dymag_ode.graph.pattern import Pattern
 
 _LONGEST_PADDED_ROW = 8
+_MOST_GATHERED = 2**15  # values in a state. Beyond that, the usual product gains more than its call costs.
 # An operation takes only tensors and numbers, so it finds its pattern by a number. That number is held in a tensor,
 # so that another graph needs no new code.
 _PATTERNS: WeakValueDictionary[int, Pattern] = WeakValueDictionary()
@@ -54,10 +55,9 @@ def _traced_rows(pattern: Pattern, device: torch.device) -> TracedRows:
 def prepare_for_tracing(pattern: Pattern, device: torch.device) -> None:
     """Make the tensors that `traced_product` reads. The compiler cannot follow the NumPy code that does."""
     if device not in pattern.traced:
-        rows = (_traced_rows(each, device) for each in (pattern, pattern.transposed))
-        pattern.traced[device] = TracedPattern(
-            *rows, *(pattern.tensor(name, device) for name in ("by_column", "src", "dst"))
-        )
+        rows, transposed = _traced_rows(pattern, device), _traced_rows(pattern.transposed, device)
+        indices = (pattern.tensor(name, device) for name in ("by_column", "src", "dst"))
+        pattern.traced[device] = TracedPattern(rows, transposed, *indices)
 
 
 def _opaque_product(number: Tensor, counts: Tensor, values: Tensor, u: Tensor, exact: bool) -> Tensor:
@@ -73,7 +73,7 @@ torch.library.register_fake(
 
 
 def _times(rows: TracedRows, values: Tensor, u: Tensor, exact: bool) -> Tensor:
-    if rows.padded_src is None or (exact and u.dtype == torch.float64):
+    if rows.padded_src is None or u.numel() > _MOST_GATHERED or (exact and u.dtype == torch.float64):
         return torch.ops.dymag_ode.product(rows.number, rows.counts, values, u, exact)
     weights = torch.cat([values, values.new_zeros(1)])[rows.padded_entries]
     return (weights[..., None] * u[rows.padded_src]).sum(0)

@@ -109,7 +109,7 @@ class _ContinuousBackward:
         self.counts = [grad[0].numel(), *(leaf.numel() * (1 + leaf.is_complex()) for leaf in solve.leaves)]
         self.reached = [False] * len(solve.leaves)
         control = solve.control.backward()
-        kind = FixedStepper if control.is_fixed else _AdjointStepper
+        kind: Any = FixedStepper if control.is_fixed else _AdjointStepper
         self.stepper: Any = kind(Equation(self.derivative), -self.times[-1], grad.new_zeros(sum(self.counts)), control)
         self.stepper.method, self.stepper.count = RungeKutta(tableau_of(control.solver.method)), self.counts[0]
         # Steps that land on a snapshot or on the end of a forward step were already paid for in the forward pass.

@@ -59,7 +59,8 @@ class CompiledRungeKutta(RungeKutta):
 
     def __init__(self, tableau: Tableau, system: System) -> None:
         super().__init__(tableau)
-        self.system, self.key = system, (type(system.field), tableau, system.graph.device.type)
+        self.system = system
+        self.key: Any = type(system.field), tableau, system.graph.device.type
         error = None if tableau.error is None else tuple(tableau.error.tolist())
         rows = tuple(tuple(row[: place + 1]) for place, row in enumerate(tableau.weights.tolist()))
         self.form = rows, tableau.starts, error, tableau.ends_at_solution
@@ -117,12 +118,10 @@ class CompiledRungeKutta(RungeKutta):
         if found is None:
             return None
         stepper.equation.calls += len(tableau.alpha)
-        y1, last, ratio, *bump = found if len(found) > 1 else (*found, f0, None)
-        error = 0.0 if ratio is None else ratio.item()
-        bump = [each.contiguous() for each in bump]
-        return self.finished(
-            stepper, end, y1.contiguous(), last.contiguous(), (lambda: bump[0]) if bump else None, error
-        )
+        if tableau.error is None:
+            return self.finished(stepper, end, found[0].contiguous(), f0, None, 0.0)
+        y1, last, ratio, *bump = (each.contiguous() for each in found)
+        return self.finished(stepper, end, y1, last, (lambda: bump[0]) if bump else None, ratio.item())
 
 
 def _tensor(values: Any, like: Any) -> Tensor:

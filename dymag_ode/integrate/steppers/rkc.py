@@ -30,7 +30,7 @@ def _coefficients(stages: int) -> tuple[float, list[tuple[float, ...]]]:
         value.append(2 * w0 * value[-1] - value[-2])
     w1 = slope[-1] / bend[-1]
     b = [bend[max(j, 2)] / slope[max(j, 2)] ** 2 for j in range(stages + 1)]
-    rows = []
+    rows: list[tuple[float, ...]] = []
     for j in range(2, stages + 1):
         by_slope = 2 * b[j] * w1 / b[j - 1]
         by_first = -(1 - b[j - 1] * value[j - 1]) * by_slope
