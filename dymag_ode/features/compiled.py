@@ -12,7 +12,7 @@ from torch import Tensor
 
 from dymag_ode.features.options import FeatureOptions
 from dymag_ode.features.sources import Sources
-from dymag_ode.graph.derivatives import first_order_only
+from dymag_ode.graph.derivatives import as_array, first_order_only
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.memory import ALWAYS_FITS, free_memory, require_memory
 from dymag_ode.integrate.polynomial import Polynomial
@@ -37,7 +37,7 @@ class CompiledMoments:
         self.shape = options.num_times, options.hops, options.moments
         self.precision = _NUMPY[polynomial.precision(graph, options.dtype)]
         operator, tiles = graph.operator, polynomial.tiles.astype(self.precision)
-        laplacian = operator.values.numpy(force=True), operator.diagonal.numpy(force=True)
+        laplacian = as_array(operator.values), as_array(operator.diagonal)
         self.series = ChebyshevSeries(
             operator.pattern.indptr, operator.pattern.src, *laplacian, polynomial.bound, tiles
         )

@@ -1,6 +1,7 @@
 """Compute one field's moments for many sources, a chunk at a time. The fast paths are chosen here, and only here."""
 
 import math
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -59,16 +60,10 @@ class MomentEngine:
     ) -> None:
         self.graph, self.sources, self.options, self.device, self.dtype = graph, sources, options, device, dtype
         velocity = sources.velocity is not None
-        gradients = sources.needs_gradient
+        engine = weakref.proxy(self)  # in a cycle with its planner, all that it holds would outlive the call
+        sample, errors = partial(MomentEngine._sample, engine), partial(MomentEngine._largest_feature_error, engine)
         self.planner = RoutePlanner(
-            field,
-            graph,
-            options,
-            device,
-            self._sample,
-            velocity,
-            gradients,
-            feature_error_fn=self._largest_feature_error,
+            field, graph, options, device, sample, velocity, sources.needs_gradient, feature_error_fn=errors
         )
         self.field, self.is_part = field, is_part
 

@@ -11,6 +11,8 @@ from dymag_ode.errors import SolverError
 from dymag_ode.features.engine import MAX_CHUNK_VALUES
 from dymag_ode.features.rows import FeatureChunk, FeatureRows
 from dymag_ode.features.shells import MOMENT_COPIES, power_sums
+from dymag_ode.graph.derivatives import as_array
+from dymag_ode.graph.inputs import CPU
 from dymag_ode.graph.memory import require_memory
 from dymag_ode.graph.pattern import Index, Pattern
 
@@ -36,14 +38,14 @@ def _zeros(shape: tuple[int, ...], rows: FeatureRows) -> Tensor:
     remedy = "Ask for fewer times, hops or signal columns, or for some of the nodes or graphs at a time."
     require_memory(_peak_bytes(shape, rows), what, remedy, rows.device)
     shape = (shape[0] * shape[1], *shape[2:])
-    if rows.device.type != "cpu":
+    if rows.device != CPU:
         return torch.zeros(shape, dtype=rows.dtype, device=rows.device)
     # NumPy asks the system for large pages that are already zero; torch would write to each small one.
     return torch.from_numpy(np.zeros(shape, np.float32 if rows.dtype == torch.float32 else np.float64))
 
 
 def _finite(h: Tensor) -> Tensor:
-    if not (np.isfinite(h.numpy(force=True)).all() if h.is_cpu else h.isfinite().all()):  # NumPy's is much faster
+    if not (np.isfinite(as_array(h)).all() if h.is_cpu else h.isfinite().all()):  # NumPy's is much faster
         remedy = "Scale the signal down" + ", or pass dtype=torch.float64" * (h.dtype == torch.float32)
         raise SolverError(f"The features overflow {h.dtype}, since they are powers of the response. {remedy}.")
     return h

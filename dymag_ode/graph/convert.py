@@ -19,6 +19,8 @@ from dymag_ode.graph.order import ArcOrder
 from dymag_ode.graph.pattern import Index
 from dymag_ode.graph.reuse import reused
 
+_NO_ATTRIBUTES = Attributes(dict[str, Tensor]().__getitem__)
+
 
 def as_graph(inputs: Any, options: GraphOptions, follow_direction: bool = False) -> Graph:
     """Read, join and validate. The result is in float64; `Graph.to` gives the view that a solve uses.
@@ -28,7 +30,9 @@ def as_graph(inputs: Any, options: GraphOptions, follow_direction: bool = False)
     if isinstance(inputs, Graph):
         return inputs.with_laplacian(options.laplacian)
     parts = read_arcs(inputs, options)
-    return _with_attributes(_joined(parts, options, follow_direction), parts)
+    graph = _joined(parts, options, follow_direction)
+    graph.node, graph.arc_attributes = _attributes(graph, parts)
+    return graph
 
 
 def as_reused_graph(inputs: Any, options: GraphOptions) -> Graph:
@@ -36,12 +40,13 @@ def as_reused_graph(inputs: Any, options: GraphOptions) -> Graph:
     if isinstance(inputs, Graph):
         return inputs.with_laplacian(options.laplacian)
     parts = read_arcs(inputs, options)
-    return _with_attributes(reused(parts, options, partial(_joined, parts, options, True)), parts)
+    graph = reused(parts, options, partial(_joined, parts, options, True))
+    return graph.with_attributes(*_attributes(graph, parts))
 
 
-def _with_attributes(graph: Graph, parts: list[Arcs]) -> Graph:
-    node, arcs = partial(_gather, parts, "node"), partial(_edge_attribute, parts, graph.order)
-    return graph.with_attributes(Attributes(node), Attributes(arcs))
+def _attributes(graph: Graph, parts: list[Arcs]) -> tuple[Attributes, Attributes]:
+    """Those of the nodes, and those of the arcs."""
+    return Attributes(partial(_gather, parts, "node")), Attributes(partial(_edge_attribute, parts, graph.order))
 
 
 def _joined(parts: list[Arcs], options: GraphOptions, follow_direction: bool) -> Graph:
@@ -79,8 +84,8 @@ def _joined(parts: list[Arcs], options: GraphOptions, follow_direction: bool) ->
         clean.weights,
         order,
         ptr,
-        Attributes(dict[str, Tensor]().__getitem__),
-        Attributes(dict[str, Tensor]().__getitem__),
+        _NO_ATTRIBUTES,
+        _NO_ATTRIBUTES,
         options.laplacian,
         one_way is not None,
         parts[0].device if parts else CPU,

@@ -45,7 +45,7 @@ def unwrapped(tensor: Tensor) -> Tensor:
 def as_array(tensor: Tensor) -> np.ndarray:
     """A tensor's values, for decisions about a graph's arcs, even under a transform."""
     if not is_transformed():
-        return tensor.numpy(force=True)
+        return tensor.numpy(force=tensor.requires_grad or not tensor.is_cpu or tensor.is_conj() or tensor.is_neg())
     if (values := unwrapped(tensor)).shape != tensor.shape:
         raise DymagError("vmap cannot map over a graph's own weights. Pass them to graph.adjacency(u, weight) instead.")
     with torch._C._DisableFuncTorch():

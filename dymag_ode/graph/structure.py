@@ -36,10 +36,12 @@ def shared(compute: Callable[[Any], Value], is_placed: bool = True) -> "cached_p
 
     @wraps(compute)
     def found(graph: "GraphStructure") -> Value:
+        if graph.needs_gradient:
+            with torch.enable_grad():  # a later reader may need the gradient that this one does not
+                return compute(graph)
         store = graph._store((graph.device, graph.dtype) if is_placed else None)
         if (name := compute.__name__) not in store:
-            with torch.enable_grad():  # a later reader may need the gradient that this one does not
-                store[name] = compute(graph)
+            store[name] = compute(graph)
         return store[name]
 
     return cached_property(found)

@@ -29,6 +29,10 @@ def plain_modes() -> Iterator[None]:
 
     Plans are made on the host, whichever device they are for.
     """
+    is_plain = not (torch._C._is_any_autocast_enabled() or torch.is_inference_mode_enabled())
+    if is_plain and not torch._C._is_torch_function_mode_enabled():  # a default device is such a mode
+        yield
+        return
     with ExitStack() as modes:
         for kind in ("cpu", "cuda"):
             if torch.is_autocast_enabled(kind):
