@@ -58,7 +58,7 @@ def measured(method: str, steps: int, side: int, columns: int) -> tuple[float, f
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--steps", type=int, nargs="+", default=[20, 200, 2000])
+    parser.add_argument("--steps", type=int, nargs="+", default=[20, 200, 1000])
     parser.add_argument("--side", type=int, default=32)
     parser.add_argument("--columns", type=int, default=64)
     arguments = parser.parse_args(argv)

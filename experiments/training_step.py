@@ -83,7 +83,7 @@ def row(graph: nx.Graph, channels: int, compiles: bool) -> list[float]:
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--nodes", type=int, nargs="+", default=[400, 10_000])
+    parser.add_argument("--nodes", type=int, nargs="+", default=[400, 4000])
     parser.add_argument("--channels", type=int, default=16)
     parser.add_argument("--compile", action="store_true")
     arguments = parser.parse_args(argv)

@@ -19,31 +19,28 @@ _MODULE_HOOKS = MODULE_INTERNALS - set(_MODULE_CONTENTS)
 
 def map_tensors(holder: Holder, change: Callable[[Tensor], Tensor]) -> Holder:
     """A shallow copy in which each tensor is `change(tensor)`. A tensor that is held twice is changed once."""
-    done: dict[int, Any] = {}
+    return _mapped(holder, change, {})
 
-    def visit(value: Any) -> Any:
-        if id(value) in done:
-            return done[id(value)]
-        if isinstance(value, Tensor):
-            done[id(value)] = change(value)
-        elif isinstance(value, ScriptModule):  # its tensors lie outside Python, where no others can take their place
-            return value
-        elif isinstance(value, nn.Module | Attributes) or (is_dataclass(type(value)) and hasattr(value, "__dict__")):
-            done[id(value)] = copy = object.__new__(type(value))
-            vars(copy).update(vars(value))
-            vars(copy).update({name: visit(part) for name, part in vars(value).items() if name not in _MODULE_HOOKS})
-        elif type(value) is dict:
-            return {name: visit(part) for name, part in value.items()}
-        elif type(value) in (list, tuple):
-            return type(value)(map(visit, value))
-        elif isinstance(value, tuple) and hasattr(value, "_make"):
-            return value._make(map(visit, value))
-        return done.get(id(value), value)
 
-    try:
-        return visit(holder)
-    finally:
-        del visit  # it refers to itself, which would keep every tensor alive until the next garbage collection
+def _mapped(value: Any, change: Callable[[Tensor], Tensor], done: dict[int, Any]) -> Any:
+    """It is no closure, since one that called itself would keep every tensor until the next garbage collection."""
+    if id(value) in done:
+        return done[id(value)]
+    if isinstance(value, Tensor):
+        done[id(value)] = change(value)
+    elif isinstance(value, ScriptModule):  # its tensors lie outside Python, where no others can take their place
+        return value
+    elif isinstance(value, nn.Module | Attributes) or (is_dataclass(type(value)) and hasattr(value, "__dict__")):
+        done[id(value)] = copy = object.__new__(type(value))
+        vars(copy).update(parts := vars(value))
+        vars(copy).update({name: _mapped(parts[name], change, done) for name in parts if name not in _MODULE_HOOKS})
+    elif type(value) is dict:
+        return {name: _mapped(part, change, done) for name, part in value.items()}
+    elif type(value) in (list, tuple):
+        return type(value)(_mapped(part, change, done) for part in value)
+    elif isinstance(value, tuple) and hasattr(value, "_make"):
+        return value._make(_mapped(part, change, done) for part in value)
+    return done.get(id(value), value)
 
 
 def tensors_in(holder: Any) -> list[Tensor]:
@@ -98,7 +95,7 @@ def values_key(value: Any, depth: int = 0) -> Hashable:
         raise TypeError("a scripted module hides its values")
     if isinstance(value, nn.Module):
         state = vars(value)
-        names = [*sorted(state.keys() - MODULE_INTERNALS), *(name for name in _MODULE_CONTENTS if state[name])]
+        names = sorted(state.keys() - MODULE_INTERNALS) + [name for name in _MODULE_CONTENTS if state[name]]
         return type(value), value.training, *[(name, values_key(state[name], depth + 1)) for name in names]
     if isinstance(value, Tensor):
         return value.requires_grad, values_key(value.numpy(force=True))

@@ -24,10 +24,10 @@ def laplacian(pattern: Pattern, weights: Tensor | None, kind: Laplacian) -> Oper
     """L, in float64 on the host."""
     # One formula for both array libraries: NumPy has a third of the overhead, and weights may need a gradient.
     degree: Any = pattern.counts.astype(np.float64) if weights is None else degrees(pattern, weights)
-    negative: Any = np.full(len(pattern.src), -1.0) if weights is None else -weights
-    safe = degree + (degree == 0)
+    negative: Any = -1.0 if weights is None else -weights
+    safe = np.maximum(degree, 1) if weights is None else degree + (degree == 0)
     if kind == "combinatorial":
-        values, diagonal = negative, degree
+        values, diagonal = np.full(len(pattern.src), negative) if weights is None else negative, degree
     elif kind == "rw":
         values, diagonal = negative / safe[pattern.dst], degree / safe
     else:

@@ -98,11 +98,13 @@ class GraphStructure:
         pattern = Pattern.from_sorted(dst[src != dst], src[src != dst], self.num_nodes)
         return pattern, None if self.weights is None else self.weights[torch.from_numpy(src != dst)]
 
-    @shared_on_host
+    @property
     def _simple(self) -> tuple[Pattern, Tensor | None]:
         """The graph without self-loops or directions."""
-        if not (self.directed or self.has_loops):
-            return self.pattern, self.weights
+        return self._simplified if self.directed or self.has_loops else (self.pattern, self.weights)
+
+    @shared_on_host
+    def _simplified(self) -> tuple[Pattern, Tensor | None]:
         return undirected(*self._without_loops(), self.symmetrize) if self.directed else self._without_loops()
 
     @property

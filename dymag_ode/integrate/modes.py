@@ -30,7 +30,7 @@ def plain_modes() -> Iterator[None]:
     Plans are made on the host, whichever device they are for.
     """
     is_plain = not (torch._C._is_any_autocast_enabled() or torch.is_inference_mode_enabled())
-    if is_plain and not torch._C._is_torch_function_mode_enabled():  # a default device is such a mode
+    if is_plain and torch.empty(0).is_cpu:
         yield
         return
     with ExitStack() as modes:

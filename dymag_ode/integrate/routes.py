@@ -178,6 +178,7 @@ class RoutePlanner:
 
     @cached_property
     def bound(self) -> float:
+        """An upper bound on the Laplacian's eigenvalues."""
         return spectral_bound(self.graph.operator, self.graph.kind)
 
     def polynomial(self, start: InitialCondition | None = None) -> Polynomial | None:
