@@ -36,7 +36,7 @@ class CompiledMoments:
         self.graph, self.polynomial, self.dtype = graph, polynomial, dtype
         self.shape = options.num_times, options.hops, options.moments
         self.precision = _NUMPY[polynomial.precision(graph, options.dtype)]
-        operator, tiles = graph.operator, polynomial.tiles.astype(self.precision)
+        operator, tiles = graph.operator, polynomial.tiles.astype(self.precision, copy=False)
         laplacian = as_array(operator.values), as_array(operator.diagonal)
         self.series = ChebyshevSeries(
             operator.pattern.indptr, operator.pattern.src, *laplacian, polynomial.bound, tiles

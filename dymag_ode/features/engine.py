@@ -114,7 +114,8 @@ class MomentEngine:
         for first in range(0, len(order), count):
             members = order[first : first + count]
             try:
-                h = compiled.moments(self.sources[members])
+                is_all = len(order) <= BLOCK  # and so they are in their own order
+                h = compiled.moments(self.sources if is_all else self.sources[members])
             except WorkspaceTooSmall:
                 compiled.workspaces.clear()
                 yield from self._recurrence(polynomial, order[first:])

@@ -61,7 +61,7 @@ class AddDymagFeatures(BaseTransform):
         self.fields, self.attr_name, self.options = as_fields(dynamics), attr_name, given_settings(FeatureOptions)
 
     def forward(self, data: Data) -> Data:
-        with torch.no_grad():
+        with torch.set_grad_enabled(False):  # quicker to enter than no_grad
             h = level_features(data, self.fields, "node", self.options).flatten(1)
         if self.attr_name is None and data.x is not None:
             h = torch.cat([data.x[:, None] if data.x.ndim == 1 else data.x, h.to(data.x.device)], 1)
