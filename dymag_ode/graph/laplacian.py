@@ -26,6 +26,7 @@ def laplacian(pattern: Pattern, weights: Tensor | None, kind: Laplacian) -> Oper
     degree: Any = pattern.counts.astype(np.float64) if weights is None else degrees(pattern, weights)
     negative: Any = -1.0 if weights is None else -weights
     safe = np.maximum(degree, 1) if weights is None else degree + (degree == 0)
+    values: Any
     if kind == "combinatorial":
         values, diagonal = np.full(len(pattern.src), negative) if weights is None else negative, degree
     elif kind == "rw":

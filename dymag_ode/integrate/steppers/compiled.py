@@ -19,7 +19,7 @@ from dymag_ode.kernels.stages import plain_ratio, plain_sum
 
 _OPTIONS: dict[str, Any] = {"size_asserts": False}  # the guards have already checked each size
 _COMPILED: dict[Hashable, Callable[..., Any]] = {}
-_FAILURES: dict[Hashable, str] = {}
+_FAILURES: dict[Any, str] = {}
 
 
 def _slope(system: System, t: Tensor, y: Tensor) -> Tensor:
