@@ -9,12 +9,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from zlib import crc32
 
 from dymag_ode.files import atomic_path
 
-Result = TypeVar("Result")
 _READ_BYTES = 2**20  # at a time, so that checking a file takes no memory
 
 
@@ -53,7 +52,7 @@ def write_cached(path: Path, write: Callable[[Path], object]) -> None:
         _checksum_file(path).write_bytes(_checksum(draft))
 
 
-def read_or_compute(
+def read_or_compute[Result](
     path: Path, compute: Callable[[], Result], read: Callable[[Path], Result], write: Callable[[Path, Result], object]
 ) -> Result:
     """The cached result, or else a new one, which is then cached. A full or read-only disk only costs time."""

@@ -71,7 +71,7 @@ def locked_folder(folder: Path, refusal: str, keep_empty: bool = False) -> Itera
     lock = FileLock(folder / LOCK)
     try:
         lock.acquire(blocking=False)
-    except (Timeout, FileNotFoundError, FileExistsError):  # or its holder has just removed the folder
+    except Timeout, FileNotFoundError, FileExistsError:  # or its holder has just removed the folder
         raise InputError(refusal) from None
     try:
         yield

@@ -9,15 +9,14 @@ from importlib import import_module
 from importlib.metadata import EntryPoints, entry_points
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from dymag_ode.errors import DymagError, FieldError, SettingError, suggest
 
-Item = TypeVar("Item")
 PLUG_IN_PREFIX = "dymag_plugin_"
 
 
-class Registry(Generic[Item]):
+class Registry[Item]:
     """Each file of `package` adds the item of its own name, and is imported when that name is first asked for.
 
     Other packages may offer items as entry points in `group`. `error` is raised for an item that cannot be added.
@@ -82,7 +81,7 @@ def code_digest(cls: type) -> str:
     """Changes with the file that defines a class. A notebook has no file, so there it follows the class's methods."""
     try:
         return sha256(Path(inspect.getfile(cls)).read_bytes()).hexdigest()[:16]
-    except (OSError, TypeError):
+    except OSError, TypeError:
         codes = [each.__code__ for each in vars(cls).values() if inspect.isfunction(each)]
         parts = [(each.co_code, each.co_names, [c for c in each.co_consts if not inspect.iscode(c)]) for each in codes]
         return sha256(repr(parts).encode()).hexdigest()[:16]

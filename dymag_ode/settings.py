@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from functools import wraps
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, dataclass_transform, get_args, get_type_hints
+from typing import TYPE_CHECKING, Any, dataclass_transform, get_args, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -36,18 +36,15 @@ class Settings(BaseModel, metaclass=_Explained):
 
     model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True)
 
-    def keywords(self, group: type["Settings"]) -> dict[str, Any]:
+    def keywords(self, group: type[Settings]) -> dict[str, Any]:
         """The values of the settings that a more general group declares."""
         return {name: getattr(self, name) for name in group.model_fields}
 
 
-Group = TypeVar("Group", bound=Settings)
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 _GIVEN_KEYWORDS: ContextVar[dict[str, Any]] = ContextVar("given_keywords")
 
 
-def takes_settings(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def takes_settings[**Arguments, Result](function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Decorate a public function whose signature lists a group's settings, for `help()`, editors and mypy to show.
 
     Its body gets them from `given_settings`, so the group alone fills in defaults and validates. A misspelt keyword
@@ -68,7 +65,7 @@ def takes_settings(function: Callable[Arguments, Result]) -> Callable[Arguments,
     return checked
 
 
-def given_settings(group: type[Group], **positional: Any) -> Group:
+def given_settings[Group: Settings](group: type[Group], **positional: Any) -> Group:
     """In a function under `takes_settings`: the group, built from those of its keywords that the caller gave.
 
     A setting that the caller may give by position must be passed on in `positional`.
@@ -79,7 +76,7 @@ def given_settings(group: type[Group], **positional: Any) -> Group:
 
 
 @dataclass_transform(eq_default=False, field_specifiers=(Field,))
-def with_signature(group: type[Group]) -> type[Group]:
+def with_signature[Group: Settings](group: type[Group]) -> type[Group]:
     """Decorate a public group, so that `help()`, editors and mypy show its settings, without pydantic's validators."""
     types, kind = get_type_hints(group), inspect.Parameter.POSITIONAL_OR_KEYWORD
     fields = group.model_fields.items()

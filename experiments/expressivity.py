@@ -66,7 +66,7 @@ class Measured:
     false_alarms: np.ndarray  # whether a graph was told apart from a renumbered copy that played no part in `bar`
 
     @classmethod
-    def of(cls, texts: list[str], compute: Features) -> "Measured":
+    def of(cls, texts: list[str], compute: Features) -> Measured:
         graphs, random = [from_graph6(text) for text in texts], np.random.default_rng(0)
         rows = compute(graphs)
         noise, control = (gap(rows, compute([renumbered(graph, random) for graph in graphs])) for _ in range(2))

@@ -8,18 +8,16 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import psutil
-
-Result = TypeVar("Result")
 
 
 def peak_bytes(usage: resource.struct_rusage) -> int:
     return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def isolated(function: Callable[..., Result], *arguments: Any) -> Result:
+def isolated[Result](function: Callable[..., Result], *arguments: Any) -> Result:
     """Call in a new process, whose peak memory is then the call's own."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
         return pool.submit(function, *arguments).result()
@@ -34,7 +32,7 @@ def extra_memory() -> Iterator[Callable[[], int]]:
     yield lambda: max(peak_bytes(resource.getrusage(resource.RUSAGE_SELF)) - before, 0)
 
 
-def best_time(job: Callable[[], Result], runs: int) -> tuple[float, Result]:
+def best_time[Result](job: Callable[[], Result], runs: int) -> tuple[float, Result]:
     seconds = []
     for _ in range(runs):
         start = time.perf_counter()

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from torch_geometric.data import Data
 
@@ -22,7 +22,7 @@ from dymag_ode.files import Folder
 from dymag_ode.graph.options import GraphOptions
 from dymag_ode.progress import Progress, silent
 
-Graphs: TypeAlias = Data | Iterable[Data] | None
+type Graphs = Data | Iterable[Data] | None
 
 
 class _Loaded(NamedTuple):

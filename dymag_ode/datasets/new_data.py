@@ -36,7 +36,7 @@ def _open_like(
 
 
 def open_for_model(
-    model: "Predictor",
+    model: Predictor,
     path: str | PathLike[str],
     nodes: str | PathLike[str] | None,
     reading: Mapping[str, Any] | None,

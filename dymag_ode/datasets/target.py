@@ -80,7 +80,9 @@ def encode_target(
     if (infinite := np.isinf(values).any(1)).any():
         raise InputError(f"The target of item {infinite.argmax()} is infinite. Use NaN if it is unknown.")
     if not known.any(0).all():
-        raise InputError(f"The target {names[int(known.any(0).argmin())]!r} has no known value, so nothing can be learned.")
+        raise InputError(
+            f"The target {names[int(known.any(0).argmin())]!r} has no known value, so nothing can be learned."
+        )
     if task == "multilabel" and len(other := np.setdiff1d(values[known], (0, 1))):
         raise InputError(f"Labels must be 0 or 1, but the target holds {other[0]:g}. Try data.task: regression.")
     if task != "classification":

@@ -71,7 +71,7 @@ class ODEFunc(nn.Module):
         directed: bool | None = None,
         symmetrize: Symmetrize | None = None,
         self_loops: bool = True,
-    ) -> "BoundField":
+    ) -> BoundField:
         """This field on one graph, as a module `forward(t, y)` for torchdiffeq or TorchDyn that shares its parameters.
 
         The keywords say how the graph is read, as in `solve`.

@@ -14,7 +14,7 @@ from dymag_ode.graph.derivatives import is_transformed
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.options import GraphOptions
 
-_BY_ID: "WeakValueDictionary[int, BoundField]" = WeakValueDictionary()
+_BY_ID: WeakValueDictionary[int, BoundField] = WeakValueDictionary()
 
 
 class BoundField(nn.Module):

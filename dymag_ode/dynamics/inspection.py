@@ -4,7 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,11 +22,10 @@ from dymag_ode.errors import FieldError
 from dymag_ode.graph.derivatives import is_transformed, unwrapped
 from dymag_ode.graph.graph import Graph
 
-Found = TypeVar("Found")
 Begin = Callable[[System], Tensor]  # gives a system its first state
 
 
-class FieldMemory(Generic[Found]):
+class FieldMemory[Found]:
     """What was found out about the latest fields, by their class, settings and shapes."""
 
     def __init__(self) -> None:

@@ -128,7 +128,7 @@ def uses_velocity(field: ODEFunc, shape: torch.Size) -> bool:
             states = [parts_of(call(field, "initial_state", zero, v0)) for v0 in (zero, zero + 1)]
         except FieldError:  # it may work only as the solve will place it
             return True
-    return not all(map(torch.equal, *states))
+    return not all(map(torch.equal, *states, strict=False))
 
 
 def _agree(first: list[Tensor], second: list[Tensor], tolerance: float = 1e-9) -> bool:

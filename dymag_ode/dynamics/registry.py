@@ -1,8 +1,9 @@
 """Find and build fields by name, for functions, configs and commands."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import nn
 
@@ -11,7 +12,6 @@ from dymag_ode.errors import DymagError, FieldError, SettingError, suggest
 from dymag_ode.registry import Registry
 
 Dynamics = str | ODEFunc | Sequence[str | ODEFunc] | nn.ModuleList
-FieldClass = TypeVar("FieldClass", bound=type[ODEFunc])
 
 
 class _Fields(Registry[type[ODEFunc]]):
@@ -30,7 +30,7 @@ class _Fields(Registry[type[ODEFunc]]):
 FIELDS = _Fields("field", "dymag_ode.dynamics.fields", "dymag_ode.dynamics", error=FieldError)
 
 
-def register(name: str) -> Callable[[FieldClass], FieldClass]:
+def register[FieldClass: type[ODEFunc]](name: str) -> Callable[[FieldClass], FieldClass]:
     """Make a field available by name in every function, config and command. Use it as a class decorator.
 
     Args:
@@ -54,7 +54,8 @@ def register(name: str) -> Callable[[FieldClass], FieldClass]:
 
 def field_settings(name: str) -> dict[str, inspect.Parameter]:
     """A field's constructor arguments, which are its config keys."""
-    parameters = list(inspect.signature(FIELDS[name].__init__).parameters.values())[1:]
+    signature = inspect.signature(FIELDS[name].__init__, annotation_format=Format.FORWARDREF)
+    parameters = list(signature.parameters.values())[1:]
     return {each.name: each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)}
 
 

@@ -25,7 +25,7 @@ def call(field: ODEFunc, method: str, *arguments: Any) -> Any:
     """One of a field's methods. A failure in it becomes a `FieldError` that says where."""
     try:
         return getattr(field, method)(*arguments)
-    except (DymagError, MemoryError, torch.OutOfMemoryError):
+    except DymagError, MemoryError, torch.OutOfMemoryError:
         raise
     except Exception as error:
         given = [described(each) for each in arguments if isinstance(each, Tensor | tuple)]
@@ -141,7 +141,7 @@ class System:
         if self.can_vmap and not (self.traits.uses_autograd or self.traits.changes_buffers):
             try:
                 return torch.vmap(function, randomness="different")(*tensors)
-            except (FieldError, RuntimeError):  # as a branch on the state's values does
+            except FieldError, RuntimeError:  # as a branch on the state's values does
                 self.can_vmap = False
                 if self.frozen is not None:
                     self.frozen.restore()
@@ -243,8 +243,8 @@ def _broadcast(noise: Any, state: State) -> Any:
     """A noise's size may be one number, or a tensor that broadcasts against the state."""
     if isinstance(state, tuple):
         is_whole = isinstance(noise, tuple | list) and len(noise) == len(state)
-        return tuple(map(_broadcast, noise, state)) if is_whole else noise
+        return tuple(map(_broadcast, noise, state, strict=True)) if is_whole else noise
     try:
         return (noise if isinstance(noise, Tensor) else torch.full_like(state, noise)).expand_as(state)
-    except (TypeError, RuntimeError):
+    except TypeError, RuntimeError:
         return noise

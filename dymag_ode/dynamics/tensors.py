@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import is_dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,12 +12,11 @@ from torch.jit import ScriptModule
 from dymag_ode.dynamics.base import MODULE_INTERNALS
 from dymag_ode.graph.attributes import Attributes, place
 
-Holder = TypeVar("Holder")
 _MODULE_CONTENTS = ("_parameters", "_buffers", "_modules")
 _MODULE_HOOKS = MODULE_INTERNALS - set(_MODULE_CONTENTS)
 
 
-def map_tensors(holder: Holder, change: Callable[[Tensor], Tensor]) -> Holder:
+def map_tensors[Holder](holder: Holder, change: Callable[[Tensor], Tensor]) -> Holder:
     """A shallow copy in which each tensor is `change(tensor)`. A tensor that is held twice is changed once."""
     return _mapped(holder, change, {})
 
@@ -49,14 +48,14 @@ def tensors_in(holder: Any) -> list[Tensor]:
     return found
 
 
-def placed(holder: Holder, device: torch.device, dtype: torch.dtype) -> Holder:
+def placed[Holder](holder: Holder, device: torch.device, dtype: torch.dtype) -> Holder:
     """The holder, or a differentiable copy of it, with every tensor on a device and in a precision."""
     if all(place(tensor, device, dtype) is tensor for tensor in tensors_in(holder)):
         return holder
     return map_tensors(holder, lambda tensor: place(tensor, device, dtype))
 
 
-def detached(holder: Holder) -> tuple[Holder, list[Tensor], list[Tensor]]:
+def detached[Holder](holder: Holder) -> tuple[Holder, list[Tensor], list[Tensor]]:
     """A copy cut from the autograd graph, the tensors that needed gradients, and the leaves that stand in for them."""
     originals: list[Tensor] = []
     leaves: list[Tensor] = []

@@ -165,7 +165,7 @@ def _merged(graph: Graph, removed: Index, heirs: Index) -> Graph:
     return graph.rebuilt(pattern, size * np.arange(len(removed) + 1), nodes, arcs[order])
 
 
-def _muted(model: Predictor) -> Generator[float, None, None]:
+def _muted(model: Predictor) -> Generator[float]:
     """Each time in turn, while its snapshot is muted. Folds may have different times, if a search chose them."""
     for time in sorted({time for each in model.models for time in each.snapshot_times()}):
         with ExitStack() as muted:

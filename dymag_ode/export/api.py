@@ -128,7 +128,7 @@ def featurize(
 
 
 def predict(
-    run: "str | PathLike[str] | Predictor",
+    run: str | PathLike[str] | Predictor,
     path: str | PathLike[str],
     output: str | PathLike[str],
     *,

@@ -23,7 +23,7 @@ _WIDTH = 2**13  # features in a row of a usual model, which sets how many graphs
 _QUIET = messages(quiet=True)
 
 
-def _estimates(reader: Reader, model: "Predictor", progress: Progress) -> tuple[pa.Table, np.ndarray, dict[int, str]]:
+def _estimates(reader: Reader, model: Predictor, progress: Progress) -> tuple[pa.Table, np.ndarray, dict[int, str]]:
     """The keys, the model's `columns` with NaN for a graph that failed, and those that failed their cross-check."""
     level, width = model.level, model.target.width + (model.uncertainty is not None)
     tables, estimates, facts, names, all_failed = [], [], [], key_names(reader, level), dict[int, str]()
@@ -46,7 +46,7 @@ def _estimates(reader: Reader, model: "Predictor", progress: Progress) -> tuple[
 
 def write_predictions(
     reader: Reader,
-    model: "Predictor",
+    model: Predictor,
     output: Path,
     settings: dict[str, Any],
     progress: Progress,

@@ -47,7 +47,7 @@ class _Passed(NamedTuple):
     error: float
 
 
-def checked_graph_by_graph(engine: "MomentEngine") -> Iterator["SourceMoments"]:
+def checked_graph_by_graph(engine: MomentEngine) -> Iterator[SourceMoments]:
     """The moments of all the engine's sources."""
     planner, owners = engine.planner, engine.owners
     plans = _plans(planner)
@@ -78,7 +78,7 @@ def _plans(planner: RoutePlanner) -> list[DirectPlan]:
 
 
 @torch.no_grad()
-def _side_by_side(engine: "MomentEngine", plans: list[DirectPlan], block: SourceBlock) -> tuple[list[_Passed], Index]:
+def _side_by_side(engine: MomentEngine, plans: list[DirectPlan], block: SourceBlock) -> tuple[list[_Passed], Index]:
     """Tighten the solve of the graphs that have not passed yet. Also returns the sources that never did."""
     check, passed, looser = engine.planner.cross_check, [], None
     # The tighter of two solves that agree has a margin of its own. It is the result, unless the user set the
@@ -118,7 +118,7 @@ def _side_by_side(engine: "MomentEngine", plans: list[DirectPlan], block: Source
     return passed, block.members
 
 
-def _one_by_one(engine: "MomentEngine", members: Index) -> Iterator["SourceMoments"]:
+def _one_by_one(engine: MomentEngine, members: Index) -> Iterator[SourceMoments]:
     members = members[np.argsort(engine.owners[members], kind="stable")]
     for some in np.split(members, np.flatnonzero(np.diff(engine.owners[members])) + 1) if len(members) else ():
         try:

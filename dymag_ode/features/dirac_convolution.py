@@ -30,7 +30,7 @@ class _Carriers(Sources):
 
     signal: Tensor = field(kw_only=True)  # [sources, C]
 
-    def __getitem__(self, members: Index) -> "_Carriers":
+    def __getitem__(self, members: Index) -> _Carriers:
         return _Carriers(self.nodes[members], signal=self.signal[torch.from_numpy(members)])
 
     @property

@@ -81,7 +81,7 @@ class MomentEngine:
         """Each source's graph."""
         return self.graph.membership[self.sources.nodes[:, 0]]
 
-    def alone(self, members: Index) -> "MomentEngine":
+    def alone(self, members: Index) -> MomentEngine:
         """An engine for some sources of one graph, which knows nothing of the other graphs."""
         owner, sources = self.owners[members[:1]], self.sources[members]
         sources = replace(sources, nodes=sources.nodes - self.graph.ptr[owner])

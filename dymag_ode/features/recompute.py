@@ -1,7 +1,7 @@
 """Take gradients through many blocks in the memory of one, by computing each again in the backward pass."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,8 +9,6 @@ from torch import Tensor
 from dymag_ode.dynamics.tensors import detached
 from dymag_ode.graph.derivatives import first_order_only
 from dymag_ode.integrate.modes import plain_modes
-
-Holder = TypeVar("Holder")
 
 
 class _Recomputed(torch.autograd.Function):
@@ -30,7 +28,7 @@ class _Recomputed(torch.autograd.Function):
             return None, None, *torch.autograd.grad(result, ctx.leaves, grad, retain_graph=True, allow_unused=True)
 
 
-def recomputed(compute: Callable[[Holder], Tensor], holder: Holder, hidden: list[Tensor]) -> Tensor:
+def recomputed[Holder](compute: Callable[[Holder], Tensor], holder: Holder, hidden: list[Tensor]) -> Tensor:
     """`compute(holder)`, which keeps nothing for the backward pass and runs again there.
 
     torch's own checkpoint would keep each block's whole autograd graph, and the adjoint's stored states.

@@ -23,9 +23,7 @@ class Shells(NamedTuple):
     hops: int
 
     @classmethod
-    def find(
-        cls, pattern: Pattern, block: SourceBlock, source_nodes: Index, hops: int, device: torch.device
-    ) -> "Shells":
+    def find(cls, pattern: Pattern, block: SourceBlock, source_nodes: Index, hops: int, device: torch.device) -> Shells:
         """For the block whose members start at `source_nodes`. `pattern` is the whole graph's."""
         found, bounds = (
             np.empty(len(block.nodes) * block.width, np.int64),

@@ -27,7 +27,7 @@ class Sources:
     def __len__(self) -> int:
         return len(self.nodes)
 
-    def __getitem__(self, members: Index) -> "Sources":
+    def __getitem__(self, members: Index) -> Sources:
         if self.amplitude is None and self.velocity is None:
             return Sources(self.nodes.take(members, 0))
         picked = (None if part is None else part[torch.from_numpy(members)] for part in (self.amplitude, self.velocity))

@@ -4,11 +4,8 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
 
 import torch
-
-Result = TypeVar("Result")
 
 
 @contextmanager
@@ -28,7 +25,7 @@ def _single() -> None:
     torch.set_grad_enabled(False)
 
 
-def in_threads(jobs: Iterable[Callable[[], Result]], threads: int) -> Generator[Result, None, None]:
+def in_threads[Result](jobs: Iterable[Callable[[], Result]], threads: int) -> Generator[Result]:
     """Each job's result, in order. With several threads, jobs run without gradients and only a few run ahead."""
     if threads <= 1 or not torch.backends.openmp.is_available():  # only OpenMP counts threads for each caller
         yield from (job() for job in jobs)

@@ -46,10 +46,10 @@ class Attributes:
             return False
         return True
 
-    def select(self, rows: Index) -> "Attributes":
+    def select(self, rows: Index) -> Attributes:
         return Attributes(partial(_selected, self, rows))
 
-    def to(self, device: torch.device, dtype: torch.dtype) -> "Attributes":
+    def to(self, device: torch.device, dtype: torch.dtype) -> Attributes:
         return Attributes(partial(_placed, self, device, dtype))
 
 

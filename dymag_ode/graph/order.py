@@ -33,7 +33,7 @@ class ArcOrder:
         arcs[self.entries] = np.arange(len(arcs))
         return Pattern(self.pattern.indptr, arcs, len(arcs))
 
-    def select(self, pattern: Pattern, entries: Index) -> "ArcOrder":
+    def select(self, pattern: Pattern, entries: Index) -> ArcOrder:
         """The order of another pattern, whose arcs are these entries of this one."""
         return ArcOrder(pattern, partial(self._ranks_at, entries))
 

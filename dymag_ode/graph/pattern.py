@@ -35,7 +35,7 @@ class Pattern:
         return vars(self) | {"traced": {}}  # it refers to this very object
 
     @classmethod
-    def from_sorted(cls, dst: Index, src: Index, num_rows: int, num_columns: int | None = None) -> "Pattern":
+    def from_sorted(cls, dst: Index, src: Index, num_rows: int, num_columns: int | None = None) -> Pattern:
         """From entries that are sorted by row."""
         pattern = cls(np.bincount(dst + 1, minlength=num_rows + 1).cumsum(), src, num_columns)
         pattern.dst = dst
@@ -57,7 +57,7 @@ class Pattern:
         return self.to_scipy(np.arange(len(self.src))).tocsc().data  # a counting sort
 
     @cached_property
-    def transposed(self) -> "Pattern":
+    def transposed(self) -> Pattern:
         return Pattern.from_sorted(self.src[self.by_column], self.dst[self.by_column], self.num_columns, self.num_rows)
 
     @cached_property
@@ -81,7 +81,7 @@ class Pattern:
         values = np.ones(len(self.src), bool) if values is None else values
         return sp.csr_array((values, self.src, self.indptr), shape=(self.num_rows, self.num_columns))
 
-    def restrict(self, nodes: Index) -> tuple["Pattern", Index]:
+    def restrict(self, nodes: Index) -> tuple[Pattern, Index]:
         """The square pattern on these sorted nodes, and which entries it keeps."""
         entries = ranges(self.indptr[nodes], self.counts[nodes])
         src = np.searchsorted(nodes, self.src[entries]).clip(max=len(nodes) - 1)

@@ -77,11 +77,11 @@ class Matrix:
         return self.pattern.indptr, self.pattern.src, self.values.contiguous().numpy(), diagonal.contiguous().numpy()
 
     @cached_property
-    def transposed(self) -> "Matrix":
+    def transposed(self) -> Matrix:
         by_column = self.values.index_select(0, self.pattern.tensor("by_column", self.values.device))
         return Matrix(self.pattern.transposed, by_column, self.diagonal)
 
-    def to(self, device: torch.device, dtype: torch.dtype) -> "Matrix":
+    def to(self, device: torch.device, dtype: torch.dtype) -> Matrix:
         diagonal = None if self.diagonal is None else self.diagonal.to(device, dtype)
         return Matrix(self.pattern, self.values.to(device, dtype), diagonal)
 
@@ -92,10 +92,10 @@ class Operator(Matrix):
 
     diagonal: Tensor
 
-    def to(self, device: torch.device, dtype: torch.dtype) -> "Operator":
+    def to(self, device: torch.device, dtype: torch.dtype) -> Operator:
         return Operator(self.pattern, self.values.to(device, dtype), self.diagonal.to(device, dtype))
 
-    def restrict(self, nodes: Index) -> "Operator":
+    def restrict(self, nodes: Index) -> Operator:
         """The rows and columns of these sorted nodes, with the values that they have in the whole."""
         if len(nodes) == self.pattern.num_rows:
             return self

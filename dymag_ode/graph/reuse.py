@@ -41,7 +41,7 @@ def reused(parts: list[Arcs], options: GraphOptions, convert: Callable[[], Graph
     arrays = [part.edge_index for part in parts] + [weight.double().numpy(force=True) for weight in weights]
     with _lock:
         for each in reversed(_kept):
-            if each.settings == settings and all(map(np.array_equal, each.arrays, arrays)):
+            if each.settings == settings and all(map(np.array_equal, each.arrays, arrays, strict=True)):
                 _kept.remove(each)
                 _kept.append(each)
                 return each.graph

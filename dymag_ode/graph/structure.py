@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
 from hashlib import sha256
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -21,8 +21,6 @@ from dymag_ode.graph.order import ArcOrder
 from dymag_ode.graph.pattern import Index, Pattern, ranges
 from dymag_ode.graph.product import Operator
 
-Value = TypeVar("Value")
-
 
 class Derived:
     """What has been computed from one graph's arcs and weights, for all of its copies to share."""
@@ -31,11 +29,11 @@ class Derived:
         self.by_placement: dict[tuple[torch.device, torch.dtype] | None, dict[Hashable, Any]] = {}
 
 
-def shared(compute: Callable[[Any], Value], is_placed: bool = True) -> "cached_property[Value]":
+def shared[Value](compute: Callable[[Any], Value], is_placed: bool = True) -> cached_property[Value]:
     """A cached property of a graph, which is computed once for all of its copies with the same device and precision."""
 
     @wraps(compute)
-    def found(graph: "GraphStructure") -> Value:
+    def found(graph: GraphStructure) -> Value:
         if graph.needs_gradient:
             with torch.enable_grad():  # a later reader may need the gradient that this one does not
                 return compute(graph)
@@ -47,7 +45,7 @@ def shared(compute: Callable[[Any], Value], is_placed: bool = True) -> "cached_p
     return cached_property(found)
 
 
-def shared_on_host(compute: Callable[[Any], Value]) -> "cached_property[Value]":
+def shared_on_host[Value](compute: Callable[[Any], Value]) -> cached_property[Value]:
     """The same, for what depends on no device or precision."""
     return shared(compute, is_placed=False)
 

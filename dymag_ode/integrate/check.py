@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
 
 import numpy as np
 import torch
@@ -17,7 +16,6 @@ from dymag_ode.graph.graph import Graph
 from dymag_ode.integrate.options import CHECK
 from dymag_ode.integrate.step_control import StepControl
 
-Result = TypeVar("Result")
 FeatureErrorFn = Callable[[list[Tensor], list[Tensor]], float]
 """From a sample's snapshots and their reference, the largest error of their features. Up to `CHECK` is allowed."""
 
@@ -43,7 +41,7 @@ def collecting_failures() -> Iterator[dict[int, str]]:
 
 
 @dataclass(frozen=True)
-class Attempt(Generic[Result]):
+class Attempt[Result]:
     """The result of solving at one tolerance. `error` is None if it was not checked.
 
     `feature_error` computes the error of the features that follow from it, which is needed only if it passes otherwise.
@@ -104,7 +102,9 @@ class CrossCheck:
     skipped: int = 0  # how many of the loosest tolerances failed before, and are not tried
     gives_up: bool = False  # once a tighter tolerance has not helped with a gross error
 
-    def tightened(self, control: StepControl, attempt: Callable[[StepControl], Attempt[Result]]) -> Attempt[Result]:
+    def tightened[Result](
+        self, control: StepControl, attempt: Callable[[StepControl], Attempt[Result]]
+    ) -> Attempt[Result]:
         """Call `attempt` with ever tighter tolerances, and return the first result that passes."""
         controls, before = control.attempts(), math.inf
         for each in controls[self.skipped :]:

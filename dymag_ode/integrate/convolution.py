@@ -30,7 +30,7 @@ class Convolution:
     is_symmetric: bool  # in its values; its pattern always is
 
     @classmethod
-    def on(cls, graph: Graph, polynomial: Polynomial, device: torch.device, dtype: torch.dtype) -> "Convolution":
+    def on(cls, graph: Graph, polynomial: Polynomial, device: torch.device, dtype: torch.dtype) -> Convolution:
         doubled = polynomial.doubled(graph.operator).to(device, polynomial.precision(graph, dtype))
         return cls(doubled, graph.kind != "rw")
 

@@ -37,13 +37,13 @@ class InitialCondition(NamedTuple):
     size: Tensor | float = 1.0
     state: State | None = None
 
-    def columns(self, which: Tensor | slice) -> "InitialCondition":
+    def columns(self, which: Tensor | slice) -> InitialCondition:
         return map_tensors(self, lambda each: each[..., which])
 
-    def first_of_batch(self) -> "InitialCondition":
+    def first_of_batch(self) -> InitialCondition:
         return map_tensors(self, itemgetter(0)) if self.u0.ndim == 3 else self
 
-    def side_by_side(self) -> "InitialCondition":
+    def side_by_side(self) -> InitialCondition:
         """The starts of any batch as more columns."""
         start = self._replace(state=None)
         return map_tensors(start, lambda each: each.transpose(0, 1).flatten(1)) if self.u0.ndim == 3 else start

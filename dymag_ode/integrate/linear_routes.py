@@ -29,7 +29,7 @@ _CACHED_BYTES, _CACHED_FITS = 2**20, 128
 _fits: dict[Hashable, tuple[str, FittedPolynomial]] = {}
 
 
-def _key(planner: "RoutePlanner") -> Hashable:
+def _key(planner: RoutePlanner) -> Hashable:
     """Everything that a fitted polynomial depends on, as its key in the cache; None if it must not be cached."""
     options = planner.options
     if planner.gradients or isinstance(options.times, Tensor) or planner.graph.needs_gradient:
@@ -56,7 +56,7 @@ def _key(planner: "RoutePlanner") -> Hashable:
     )
 
 
-def checked_polynomial(planner: "RoutePlanner", start: InitialCondition | None) -> Polynomial | None:
+def checked_polynomial(planner: RoutePlanner, start: InitialCondition | None) -> Polynomial | None:
     """The polynomial from the cache, or newly fitted. `start` is that of a solve that training may repeat."""
     key = _key(planner)
     if (found := _fits.get(key)) is None:
@@ -82,7 +82,7 @@ def checked_polynomial(planner: "RoutePlanner", start: InitialCondition | None) 
     return fit.polynomial
 
 
-def _fit(planner: "RoutePlanner", schedule: Schedule | None) -> tuple[str, FittedPolynomial] | None:
+def _fit(planner: RoutePlanner, schedule: Schedule | None) -> tuple[str, FittedPolynomial] | None:
     options, response = planner.options, planner.response
     if options.route == "chebyshev":
         if not response.has_closed_form:
@@ -104,7 +104,7 @@ def _fit(planner: "RoutePlanner", schedule: Schedule | None) -> tuple[str, Fitte
 
 
 def _checked_fit(
-    planner: "RoutePlanner", response: SpectralResponse, control: StepControl, schedule: Schedule | None
+    planner: RoutePlanner, response: SpectralResponse, control: StepControl, schedule: Schedule | None
 ) -> FittedPolynomial:
     is_checked, spent = planner.options.check is not None, []
 

@@ -3,15 +3,11 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import wraps
-from typing import ParamSpec, TypeVar
 
 import torch
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
-
-def never_traced(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def never_traced[**Arguments, Result](function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Inside a model under `torch.compile`, run the function as it is. Its decisions depend on the values."""
 
     @wraps(function)

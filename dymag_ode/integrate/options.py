@@ -40,7 +40,7 @@ def checked_times(times: Any, t0: float | None = None) -> int | tuple[float, ...
         raise ValueError("torch.func and forward mode cannot follow the times. Use backward() for their gradient.")
     try:
         values = np.array(as_array(times.double()) if isinstance(times, torch.Tensor) else times, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         values = np.empty(0)
     if values.ndim != 1 or not len(values):
         raise ValueError(f"{times!r:.80} is neither an int T nor a flat, non-empty sequence of numbers.")

@@ -21,7 +21,7 @@ from dymag_ode.graph.derivatives import is_transformed
 from dymag_ode.graph.graph import Graph
 from dymag_ode.graph.inputs import CPU
 from dymag_ode.graph.laplacian import spectral_bound
-from dymag_ode.integrate.check import Attempt, CrossCheck, FeatureErrorFn, Result, as_the_check, errors_by_graph
+from dymag_ode.integrate.check import Attempt, CrossCheck, FeatureErrorFn, as_the_check, errors_by_graph
 from dymag_ode.integrate.direct import InitialCondition, Trajectory, first_state, integrate
 from dymag_ode.integrate.linear_routes import checked_polynomial
 from dymag_ode.integrate.options import SolveOptions
@@ -262,7 +262,7 @@ class RoutePlanner:
             self._reference = plan, [each.u for each in solved]
         return self._reference[1]
 
-    def compared(self, result: Result, got: list[Tensor], want: list[Tensor]) -> Attempt[Result]:
+    def compared[Result](self, result: Result, got: list[Tensor], want: list[Tensor]) -> Attempt[Result]:
         by_graph: dict[int, np.ndarray] = {}
         for (graph, start), *pair in zip(self.samples, got, want, strict=True):
             for number, errors in zip(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from typing import Protocol, TypeVar
+from typing import Protocol
 from weakref import WeakKeyDictionary
 
 from dymag_ode.dynamics.base import ODEFunc
@@ -19,9 +19,6 @@ _MOST_SCHEDULES = 4096  # for one field
 class Counted(Protocol):
     @property
     def nfe(self) -> int: ...
-
-
-Solved = TypeVar("Solved", bound=Counted)
 
 
 @dataclass
@@ -52,7 +49,7 @@ def schedule_of(field: ODEFunc, key: Hashable) -> Schedule:
     return schedules.setdefault(key, Schedule())
 
 
-def checked(
+def checked[Solved: Counted](
     cross_check: CrossCheck,
     control: StepControl,
     solve: Callable[[StepControl], Solved],

@@ -66,7 +66,7 @@ class StepControl:
         rounds = range(1 + TIGHTENINGS * picked)
         return [replace(self, rtol=self.rtol / 10**each, atol=self.atol / 10**each) for each in rounds]
 
-    def reference(self, rtol: float, factor: float = 100) -> "StepControl":
+    def reference(self, rtol: float, factor: float = 100) -> StepControl:
         """The solve that checks this one: at least `factor` times tighter, and at least as tight as `rtol`."""
         longest = None if self.is_fixed else self.solver.step_size
         if self.time_resolution is not None:  # on a finer grid, it sees a pulse that this solve steps over
@@ -77,7 +77,7 @@ class StepControl:
         scale = self.second_order_scale * self.rtol / factor / rtol  # any tighter would be costly
         return StepControl(solver, rtol, max(min(rtol, self.atol) / factor, 1e-16), None, scale, self.clock)
 
-    def backward(self) -> "StepControl":
+    def backward(self) -> StepControl:
         """The step control of the continuous adjoint's backward pass."""
         solver = self.solver
         method = solver.adjoint_method or solver.method

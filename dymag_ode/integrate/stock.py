@@ -110,7 +110,7 @@ def _require_reversible(function: Any, states: Tensor, grid: Tensor, settings: d
             with untouched(system.field):
                 returned = torchdiffeq.odeint(function, states[later], grid[[later, earlier]], **settings)[1]
             is_close = bool((returned - states[earlier]).abs().max() <= _LARGEST_RETURN_ERROR * states.abs().max())
-        except (AssertionError, SolverError):
+        except AssertionError, SolverError:
             is_close = False
         if not is_close:
             raise CheckError(

@@ -55,7 +55,7 @@ class FileContents:
     weight: str | None = None  # where the weights came from
     is_clean: bool = False  # every edge is two arcs, with no loops or repeats
     notes: list[str] = field(default_factory=list)
-    parts: list["FileContents"] = field(default_factory=list)  # the files of a folder
+    parts: list[FileContents] = field(default_factory=list)  # the files of a folder
 
     def place(self, graph: int) -> str:
         """Where a graph came from."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from dymag_ode.io.text import read_text
 from dymag_ode.registry import Registry
@@ -28,8 +28,8 @@ class InputFile:
     """A file or folder to read, with the user's options."""
 
     path: Path
-    options: "ReadOptions"
-    graph_options: "GraphOptions"
+    options: ReadOptions
+    graph_options: GraphOptions
 
     @property
     def ending(self) -> str:
@@ -67,7 +67,7 @@ class Format(ABC):
     """Whether tables in a folder of such files hold labels and not graphs, and so are left out."""
 
     @abstractmethod
-    def read(self, file: InputFile) -> "FileContents":
+    def read(self, file: InputFile) -> FileContents:
         """The file's graphs. Raise an `InputError` that names the place, the cause and the way out."""
 
     def recognises(self, file: InputFile) -> bool:
@@ -88,10 +88,9 @@ class FolderFormat(Format):
 
 
 FORMATS: Registry[Format] = Registry("format", "dymag_ode.io.formats")
-FormatClass = TypeVar("FormatClass", bound=type[Format])
 
 
-def register_format(name: str) -> Callable[[FormatClass], FormatClass]:
+def register_format[FormatClass: type[Format]](name: str) -> Callable[[FormatClass], FormatClass]:
     """A class decorator that makes `name` a choice of the `format` option."""
 
     def register(cls: FormatClass) -> FormatClass:

@@ -83,7 +83,7 @@ def parsing(path: Path, name: str) -> Iterator[None]:
     """Report a parser's failure as the file's. Parsers raise many kinds of error on a malformed file."""
     try:
         yield
-    except (InputError, LimitError, MemoryError):
+    except InputError, LimitError, MemoryError:
         raise
     except Exception as error:
         raise InputError(f"{path} is not valid {name}: {error}. Fix the file, or set `format`.") from error

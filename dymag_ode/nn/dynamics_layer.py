@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Sequence
 from numbers import Real
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,10 +13,8 @@ from dymag_ode.dynamics.registry import Dynamics, as_fields
 from dymag_ode.errors import SettingError, suggest
 from dymag_ode.integrate.options import SolveOptions
 
-Options = TypeVar("Options", bound=SolveOptions)
 
-
-class DynamicsLayer(nn.Module, Generic[Options]):
+class DynamicsLayer[Options: SolveOptions](nn.Module):
     """What `learn` names is trained as a logarithm, in `logs`, so rates stay positive and times increasing."""
 
     def __init__(self, dynamics: Dynamics, options: Options, learn: str | Sequence[str]) -> None:

@@ -2,7 +2,7 @@
 
 from functools import partial
 from html import escape  # Plotly reads tags in its labels
-from typing import Any, TypeAlias
+from typing import Any
 
 import optuna
 import pandas as pd
@@ -11,7 +11,7 @@ from plotly import graph_objects as go
 from dymag_ode.process import ignoring
 from dymag_ode.tuning.trials import loss, ranked
 
-Chart: TypeAlias = go.Figure | str
+type Chart = go.Figure | str
 
 
 def _scatter(trials: pd.DataFrame, x: str, y: str, by: str, labels: dict[str, str], best: dict[str, Any]) -> go.Figure:

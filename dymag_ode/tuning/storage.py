@@ -116,7 +116,7 @@ class Storage:
                     self.database.set_trial_user_attr(trial._trial_id, "reason", INTERRUPTED)
                     self.database.set_trial_state_values(trial._trial_id, TrialState.FAIL)
 
-    def trials_to_run(self, study: optuna.Study, total: int) -> Generator[tuple[int, optuna.Trial | None], None, None]:
+    def trials_to_run(self, study: optuna.Study, total: int) -> Generator[tuple[int, optuna.Trial | None]]:
         """The count of trials done, with a trial to run, or None while other workers run the last ones.
 
         Ends when `total` are done. Each trial must be finished before the next is asked for.

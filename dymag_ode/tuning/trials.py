@@ -80,7 +80,7 @@ def load_and_check(space: Space, loader: Loader) -> tuple[Config, Dataset]:
             try:
                 with torch.no_grad():
                     level_features([graph], short.dynamics.build().eval(), "node", short, picked=[0])
-            except (SolverError, LimitError):
+            except SolverError, LimitError:
                 continue  # these are a trial's own result
     return first, dataset
 

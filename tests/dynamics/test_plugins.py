@@ -198,3 +198,17 @@ def test_a_field_that_ignores_the_time_takes_long_steps():
     with dm.record() as stats:
         dm.node_features(DATA, field(lambda t, u, g: -0.01 * g.laplacian(u)))
     assert stats.nfe < 60
+
+
+def test_a_fields_annotations_may_name_what_only_a_type_checker_imports(own_registries):
+    @dm.register("annotated")
+    class Annotated(dm.ODEFunc):
+        def __init__(self, rate: Unimported = 2.0):  # noqa: F821
+            super().__init__()
+            self.rate = rate
+
+        def rhs(self, t, state, graph):
+            return -self.rate * state
+
+    assert dm.solve(nx.path_graph(2), "annotated", [1.0, 1.0], times=1).u[0, 0] == pytest.approx(np.exp(-2), 1e-3)
+    assert "rate" in repr(dm.list_dynamics())

@@ -61,7 +61,7 @@ def test_studies_in_threads_give_what_they_give_alone_and_leave_the_random_state
 
     state = torch.get_rng_state()
     with ThreadPoolExecutor(2) as pool:
-        assert list(pool.map(scores, (0, 1), "ab")) == list(map(scores, (0, 1), "cd"))
+        assert list(pool.map(scores, (0, 1), "ab")) == list(map(scores, (0, 1), "cd", strict=True))
     assert torch.equal(torch.get_rng_state(), state)
 
 

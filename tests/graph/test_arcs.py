@@ -220,6 +220,8 @@ def test_pool_couples_the_nodes_of_each_graph_and_no_others(reduce, function, de
     starts = [np.random.default_rng(0).normal(size=(len(each), 2)) for each in adjacencies]
     graphs = [ref.as_data(each) for each in adjacencies]
     u = dm.solve(graphs, field, np.concatenate(starts), times=2, device=device).u
-    np.testing.assert_allclose(u.cpu(), np.concatenate(list(map(exact, adjacencies, starts)), 1), atol=2e-3)
+    np.testing.assert_allclose(
+        u.cpu(), np.concatenate(list(map(exact, adjacencies, starts, strict=True)), 1), atol=2e-3
+    )
     h = dm.node_features(graphs, field, times=2, device=device)[:, 0]
     ref.assert_promise(h, np.concatenate([ref.features(each, exact(each, np.eye(len(each)))) for each in adjacencies]))

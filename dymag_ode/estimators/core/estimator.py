@@ -103,7 +103,7 @@ class Estimator(Resizing, ABC):
         self.inputs = self.make_inputs()
 
     @classmethod
-    def build(cls, features: FeatureConfig, settings: Any, target: Target, level: Level) -> "Estimator":
+    def build(cls, features: FeatureConfig, settings: Any, target: Target, level: Level) -> Estimator:
         """An unfitted model."""
         if features.learn:
             raise SettingError("features.learn needs the model mlp, with the dynamics as its only input.")

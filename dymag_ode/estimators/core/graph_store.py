@@ -7,7 +7,7 @@ from copy import copy
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from filelock import FileLock
@@ -30,7 +30,6 @@ from dymag_ode.nn.scaling import compress
 from dymag_ode.progress import Progress, silent
 
 KEPT_BYTES = 2**31
-Result = TypeVar("Result")
 
 
 @dataclass
@@ -75,7 +74,7 @@ class GraphStore:
         graph = self.graph(config)
         return len(edge_ends(graph)) if level == "edge" else graph.num_nodes if level == "node" else graph.num_graphs
 
-    def remember(self, key: Hashable, compute: Callable[[], Result]) -> Result:
+    def remember[Result](self, key: Hashable, compute: Callable[[], Result]) -> Result:
         """What `compute` returns, computed once for all folds and trials. So it must not depend on any target."""
         if key not in self._remembered_results:
             self._remembered_results[key] = compute()

@@ -1,7 +1,7 @@
 """Models by name, and from a config's `model` section to its settings and its model."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from dymag_ode.datasets.target import Target
 from dymag_ode.errors import SettingError, suggest
@@ -10,8 +10,6 @@ from dymag_ode.estimators.core.settings import ModelSettings
 from dymag_ode.features.config import FeatureConfig
 from dymag_ode.features.options import Level
 from dymag_ode.registry import Registry
-
-EstimatorClass = TypeVar("EstimatorClass", bound=type[Estimator])
 
 
 class _Models(Registry[type[Estimator]]):
@@ -30,7 +28,7 @@ class _Models(Registry[type[Estimator]]):
 MODELS = _Models("model", "dymag_ode.estimators", "dymag_ode.models")
 
 
-def register_model(name: str) -> Callable[[EstimatorClass], EstimatorClass]:
+def register_model[EstimatorClass: type[Estimator]](name: str) -> Callable[[EstimatorClass], EstimatorClass]:
     """Make an `Estimator` available by name in every config, study and saved run. Use it as a class decorator.
 
     Args:

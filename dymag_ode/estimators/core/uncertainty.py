@@ -34,7 +34,7 @@ class Uncertainty:
     usual_distance: Tensor
 
     @classmethod
-    def of(cls, widths: np.ndarray, embedding: np.ndarray) -> "Uncertainty":
+    def of(cls, widths: np.ndarray, embedding: np.ndarray) -> Uncertainty:
         """From the intervals' half widths, and the embedding of at most `MAX_REFERENCES` training rows."""
         signs = torch.from_numpy(np.random.default_rng(0).choice(np.array([-1, 1], np.float32), embedding.shape[1]))
         references = _folded(embedding, signs).unique(dim=0) if embedding.size else torch.zeros(1, 0)

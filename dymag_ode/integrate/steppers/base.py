@@ -80,7 +80,7 @@ def hermite(
 class Method(Protocol):
     """A formula for one step."""
 
-    def __call__(self, stepper: "Stepper", end: float, with_error: bool) -> Step:
+    def __call__(self, stepper: Stepper, end: float, with_error: bool) -> Step:
         """The step from where the stepper stands to `end`. It does not move the stepper."""
 
 
@@ -142,7 +142,7 @@ class Stepper:
         """Take one accepted step towards the time `limit`."""
         raise NotImplementedError
 
-    def successor(self) -> "Stepper":
+    def successor(self) -> Stepper:
         """The stepper to go on with."""
         return self
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import networkx as nx
 
 
-def from_networkx(graphs: list["nx.Graph"], path: Path, options: GraphOptions, declares: bool = True) -> FileContents:
+def from_networkx(graphs: list[nx.Graph], path: Path, options: GraphOptions, declares: bool = True) -> FileContents:
     """`declares` is whether the format says if a graph is directed."""
     built, node_tables, column = [], [], None
     for graph in graphs:

@@ -68,7 +68,7 @@ class Table:
     def names(self) -> list[str]:
         return self.cells.columns.tolist()
 
-    def rows(self, which: np.ndarray) -> "Table":
+    def rows(self, which: np.ndarray) -> Table:
         return replace(self, cells=self.cells.iloc[which])
 
     def place(self, row: int) -> str:
