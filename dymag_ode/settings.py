@@ -1,5 +1,7 @@
 """Declare a group of settings once, for Python calls, configs, commands and searches to read."""
 
+from __future__ import annotations  # keeps inspect.signature from evaluating names under TYPE_CHECKING
+
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar

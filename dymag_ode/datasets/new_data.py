@@ -1,5 +1,7 @@
 """Open a new file so that its graphs, and the columns of x, mean to a saved model what they meant in training."""
 
+from __future__ import annotations  # keeps inspect.signature from evaluating names under TYPE_CHECKING
+
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, combinations

@@ -1,5 +1,7 @@
 """The base class of every field, and helpers that validate the arguments of its constructor."""
 
+from __future__ import annotations  # keeps inspect.signature from evaluating names under TYPE_CHECKING
+
 import math
 from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar

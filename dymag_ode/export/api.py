@@ -1,5 +1,7 @@
 """The public functions that turn a file of graphs into a file of features or predictions."""
 
+from __future__ import annotations  # keeps inspect.signature from evaluating names under TYPE_CHECKING
+
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path

@@ -1,5 +1,7 @@
 """Apply a model to the graphs of a file, a chunk at a time, and write its predictions."""
 
+from __future__ import annotations  # keeps inspect.signature from evaluating names under TYPE_CHECKING
+
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 

@@ -4,6 +4,8 @@ Chaos on one graph says nothing about another, so a sample of the batch will not
 side by side, and those that pass with a wide margin are done. Any other graph is solved as if it were the whole input.
 """
 
+from __future__ import annotations  # keeps inspect.signature from evaluating names under TYPE_CHECKING
+
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing

@@ -1,5 +1,7 @@
 """Get a linear field's checked polynomial, by the spectral or the Chebyshev route, and keep the latest ones."""
 
+from __future__ import annotations  # keeps inspect.signature from evaluating names under TYPE_CHECKING
+
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import TYPE_CHECKING

@@ -1,5 +1,7 @@
 """The interface of a file format, and the registry that finds each format by its name or its endings."""
 
+from __future__ import annotations  # keeps inspect.signature from evaluating names under TYPE_CHECKING
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass

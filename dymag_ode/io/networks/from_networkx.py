@@ -1,5 +1,7 @@
 """Take over the graphs that one of NetworkX's parsers read, with their attributes."""
 
+from __future__ import annotations  # keeps inspect.signature from evaluating names under TYPE_CHECKING
+
 from pathlib import Path
 from typing import TYPE_CHECKING
 
