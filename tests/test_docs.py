@@ -22,7 +22,8 @@ FENCE = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```$', re.MULTILINE | r
 def test_the_examples_run(page, tmp_path, monkeypatch, own_registries):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "page", scope := ModuleType("page"))
-    shutil.copytree(ROOT / "configs", "configs")
+    for folder in ("configs", "examples"):
+        shutil.copytree(ROOT / folder, folder)
     for language, title, text in FENCE.findall(page.read_text()):
         if title:
             Path(title).write_text(text)
