@@ -23,7 +23,7 @@ from dymag_ode.graph.graph import Graph
 from dymag_ode.nn.waveform_layers import WaveformLayers
 
 # Work is counted as `layer_work` counts it, and summed over the epochs.
-_WORK_IN_A_BATCH, _USUAL_WORK, _MOST_WORK = 2000, 3e6, 2e7
+_WORK_IN_A_BATCH, _USUAL_WORK, _MOST_WORK = 2000, 2.5e6, 2e7
 _FEWEST_EPOCHS, _USUAL_EPOCHS, _FEWEST_STEPS = 10, 35, 200
 
 

@@ -1,5 +1,7 @@
 """Comparisons of every row of one table with every row of another, for which BLAS has no routine."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from dymag_ode.kernels.jit import kernel
 
 _HOST = torch.device("cpu")
 _TILE = 16  # rows that stay in the cache while the other table goes by
+_JOB_ROWS = 128
 
 
 @simd.intrinsic
@@ -40,12 +43,27 @@ def _manhattan_kernel(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> N
                 out[row, column] = total
 
 
+def _all_pairs(compare: Callable[..., None], left: np.ndarray, right: np.ndarray, is_same: bool) -> np.ndarray:
+    """On torch's number of threads. Of a table with itself only half is computed."""
+    out = np.empty((len(left), len(right)))
+
+    def job(first: int) -> None:
+        rows = slice(first, first + _JOB_ROWS)
+        compare(left[rows], right[: rows.stop] if is_same else right, out[rows])
+        if is_same:
+            out[:first, rows] = out[rows, :first].T
+
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        list(pool.map(job, range(0, len(left), _JOB_ROWS)))
+    return out
+
+
 def shared_bits(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """How many bits each two rows share, `[left, right]`. A row is bytes, in a multiple of eight."""
-    out = np.zeros((len(left), len(right)))
     if switch.use_kernels(_HOST):
-        _shared_bits_kernel(*(np.ascontiguousarray(each).view(np.uint64) for each in (left, right)), out)
-        return out
+        left_words, right_words = (np.ascontiguousarray(each).view(np.uint64) for each in (left, right))
+        return _all_pairs(_shared_bits_kernel, left_words, right_words, left is right)
+    out = np.zeros((len(left), len(right)))
     for first in range(0, left.shape[1], 512):
         rows, columns = (np.unpackbits(each[:, first : first + 512], 1).astype(np.float32) for each in (left, right))
         out += rows @ columns.T
@@ -54,9 +72,8 @@ def shared_bits(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 def manhattan(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """The summed absolute difference of each two rows, `[left, right]`, taken in float32."""
+    is_same = left is right
     left, right = (np.ascontiguousarray(each, np.float32) for each in (left, right))
     if not switch.use_kernels(_HOST):
         return torch.cdist(torch.from_numpy(left), torch.from_numpy(right), p=1).double().numpy()
-    out = np.empty((len(left), len(right)))
-    _manhattan_kernel(left, right, out)
-    return out
+    return _all_pairs(_manhattan_kernel, left, right, is_same)

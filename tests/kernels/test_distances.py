@@ -16,3 +16,10 @@ def test_shared_bits_are_counted_for_every_pair(device):
 def test_manhattan_distances_are_scipys(device):
     left, right = (np.random.default_rng(rows).normal(size=(rows, 37)) for rows in (19, 5))
     np.testing.assert_allclose(manhattan(left, right), cdist(left, right, "cityblock"), rtol=1e-5)
+
+
+def test_a_table_of_several_blocks_is_compared_with_itself(device):
+    table = np.random.default_rng(0).random((300, 64))
+    np.testing.assert_allclose(manhattan(table, table), cdist(table, table, "cityblock"), rtol=1e-5)
+    bits, flags = np.packbits(table < 0.3, 1), 1 * (table < 0.3)
+    np.testing.assert_array_equal(shared_bits(bits, bits), flags @ flags.T)

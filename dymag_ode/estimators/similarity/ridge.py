@@ -23,9 +23,9 @@ class Solution:
 
 def exact(kernel: np.ndarray, targets: np.ndarray, groups: np.ndarray) -> Iterator[Solution]:
     """A solution for each ridge, in which every row is a centre. `kernel` is `[rows, rows]`."""
-    batches = list(_batches(groups))
+    batches, matrix = list(_batches(groups)), np.empty(kernel.shape)
     for ridge in RIDGES:
-        matrix = np.add(kernel, _INTERCEPT, dtype=float)
+        np.add(kernel, _INTERCEPT, out=matrix, dtype=float)
         matrix[np.diag_indices(len(matrix))] += ridge + _JITTER
         root = _inverse_factor(matrix)
         coefficients, residuals = root.T @ (root @ targets), np.empty(targets.shape)
