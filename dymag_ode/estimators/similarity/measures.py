@@ -3,6 +3,7 @@
 from typing import Literal
 
 import numpy as np
+from scipy.linalg import blas
 
 from dymag_ode.estimators.core.arrays import Arrays
 from dymag_ode.kernels.distances import manhattan, shared_bits
@@ -47,7 +48,7 @@ class Kernel(Arrays):
             products = shared_bits(rows, centres)
             left, right = (np.bitwise_count(each.view(np.uint64)).sum(1, dtype=float) for each in (rows, centres))
         else:
-            products = rows @ centres.T
+            products = blas.dgemm(1.0, centres.T, rows.T, trans_a=True).T  # by the BLAS that `ridge` uses
             left, right = (np.einsum("ij,ij->i", each, each) for each in (rows, centres))
         if self.measure == "linear":
             return products

@@ -1,4 +1,8 @@
-"""Kernel ridge regression for several ridges at once, with the exact residuals of leaving each group of rows out."""
+"""Kernel ridge regression for several ridges at once, with the exact residuals of leaving each group of rows out.
+
+Large products go through SciPy's BLAS, as the factorisations do. NumPy has a BLAS of its own, whose threads would keep
+a core busy while they wait for more work, and so double the time.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -28,10 +32,9 @@ def exact(kernel: np.ndarray, targets: np.ndarray, groups: np.ndarray) -> Iterat
         np.add(kernel, _INTERCEPT, out=matrix, dtype=float)
         matrix[np.diag_indices(len(matrix))] += ridge + _JITTER
         root = _inverse_factor(matrix)
-        coefficients, residuals = root.T @ (root @ targets), np.empty(targets.shape)
+        coefficients, residuals = _solved(root, targets), np.empty(targets.shape)
         for members in batches:
-            columns = root.T[members]
-            residuals[members] = np.linalg.solve(columns @ columns.mT, coefficients[members])
+            residuals[members] = np.linalg.solve(_products(root.T[members]), coefficients[members])
         yield Solution(coefficients, _INTERCEPT * coefficients.sum(0), residuals)
 
 
@@ -48,25 +51,26 @@ def low_rank(kernel: np.ndarray, targets: np.ndarray, groups: np.ndarray, rows: 
     for part in parts:
         block = kernel[rows[part]] - mean
         gram = blas.dsyrk(1.0, block.T, beta=1.0, c=gram, lower=True, overwrite_c=True)
-        moments += block.T @ (targets[part] - level)
+        moments += blas.dgemm(1.0, block.T, targets[part] - level)
     matrix = np.empty((width, width))
     for ridge in RIDGES:
         np.add(gram.T, np.multiply(kernel[:width], ridge, out=matrix, dtype=float), out=matrix)
         matrix[np.diag_indices(width)] += ridge * _JITTER
         root = _inverse_factor(matrix)
-        coefficients, single = root.T @ (root @ moments), root.astype(np.float32)
+        coefficients, single = _solved(root, moments), root.astype(np.float32)
         residuals = np.empty(targets.shape)
         for members in batches:
             block = kernel[rows[members]] - mean
-            errors = targets[members] - level - (block.reshape(-1, width) @ coefficients).reshape(*members.shape, -1)
+            fitted = blas.dgemm(1.0, block.reshape(-1, width).T, coefficients, trans_a=True)
+            errors = targets[members] - level - fitted.reshape(*members.shape, -1)
             flat = blas.strmm(1.0, single, block.reshape(-1, width).astype(np.float32).T, lower=True, overwrite_b=True)
             whitened, unit = flat.T.reshape(block.shape), np.eye(members.shape[1])
-            leverage = (whitened @ whitened.mT).astype(float) + 1 / len(rows)
+            leverage = _products(whitened).astype(float) + 1 / len(rows)
             if len(some := np.flatnonzero((is_centre := rows[members] < width).any(1))):
                 own, is_own = rows[members[some]].clip(max=width - 1), is_centre[some, :, None]
                 columns = root.T[own] * is_own
                 shared = columns @ whitened[some].mT
-                shares = np.linalg.solve(columns @ columns.mT + unit * ~is_own, shared).mT
+                shares = np.linalg.solve(_products(columns) + unit * ~is_own, shared).mT
                 leverage[some] -= shares @ shared
                 errors[some] += shares @ coefficients[own]
             residuals[members] = np.linalg.solve((1 + 1e-6) * unit - leverage, errors)
@@ -77,6 +81,16 @@ def _inverse_factor(matrix: np.ndarray) -> np.ndarray:
     """The lower triangular R for which RᵀR is the inverse of `matrix`. It reads and overwrites the upper triangle."""
     factor = cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
     return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+
+
+def _solved(root: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """RᵀR·`right`, for the R of `_inverse_factor`."""
+    return blas.dtrmm(1.0, root, blas.dtrmm(1.0, root, right, lower=True), lower=True, trans_a=True)
+
+
+def _products(rows: np.ndarray) -> np.ndarray:
+    """The products of each group's rows with each other, from `[groups, size, columns]` to `[groups, size, size]`."""
+    return np.einsum("gic,gic->gi", rows, rows)[..., None] if rows.shape[1] == 1 else rows @ rows.mT
 
 
 def _batches(groups: np.ndarray) -> Iterator[np.ndarray]:
