@@ -34,13 +34,21 @@ def _shared_bits_kernel(left: np.ndarray, right: np.ndarray, out: np.ndarray) ->
 
 @kernel(fastmath={"reassoc"})
 def _manhattan_kernel(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    """Two rows of each table at a time, which halves the loads."""
     for first in range(0, len(left), _TILE):
-        for column in range(len(right)):
-            for row in range(first, min(first + _TILE, len(left))):
-                total = np.float32(0)
-                for place in range(left.shape[1]):
-                    total += abs(left[row, place] - right[column, place])
-                out[row, column] = total
+        for column in range(0, len(right), 2):
+            next_column = min(column + 1, len(right) - 1)
+            for row in range(first, min(first + _TILE, len(left)), 2):
+                next_row = min(row + 1, len(left) - 1)
+                a, b, x, y = left[row], left[next_row], right[column], right[next_column]
+                ax = ay = bx = by = np.float32(0)
+                for place in range(len(a)):
+                    ax += abs(a[place] - x[place])
+                    ay += abs(a[place] - y[place])
+                    bx += abs(b[place] - x[place])
+                    by += abs(b[place] - y[place])
+                out[row, column], out[row, next_column] = ax, ay
+                out[next_row, column], out[next_row, next_column] = bx, by
 
 
 def _all_pairs(compare: Callable[..., None], left: np.ndarray, right: np.ndarray, is_same: bool) -> np.ndarray:

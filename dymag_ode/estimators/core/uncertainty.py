@@ -59,6 +59,5 @@ def _folded(embedding: np.ndarray, signs: Tensor) -> Tensor:
 def _nearest(rows: Tensor, references: Tensor, rank: int) -> Tensor:
     """Each row's distance to its nearest reference, or with a `rank` of 2 to its second nearest."""
     references = references.double()
-    return torch.cat(
-        [torch.cdist(some.double(), references).kthvalue(rank).values for some in rows.split(_ROWS_AT_ONCE)]
-    )
+    distances = (torch.cdist(some.double(), references) for some in rows.split(_ROWS_AT_ONCE))
+    return torch.cat([each.topk(rank, largest=False).values[:, -1] for each in distances])

@@ -12,6 +12,7 @@ from dymag_ode.estimators.similarity import ridge
 from dymag_ode.estimators.similarity.measures import Centres, Kernel
 from dymag_ode.estimators.similarity.stacking import blend, calibration
 
+_LEAST_SHARE = 0.06  # of the blend; a kernel with less is not worth its time in prediction
 _CHEAP_WORK = 3e10  # rows times centres squared
 Problem = tuple[np.ndarray, np.ndarray]  # the rows and the columns of the targets that one solve fits
 
@@ -58,8 +59,9 @@ class BlendedRidge(Arrays):
                     scores[rows[:, None], columns, place, strength] = wanted - found.residuals
             del matrix
 
-        weights, blended = self._blend(scores.reshape(*targets.shape, -1), scaled, groups)
-        weights = weights.reshape(shape)
+        shares = self._blend(scores, scaled, groups)[0].sum(2)
+        scores[:, shares < _LEAST_SHARE * shares.sum(1, keepdims=True)] = 0
+        weights, blended = self._blend(scores, scaled, groups)
         slope, offset = (spread, mean) if self.task == "regression" else self._calibration(blended, targets)
         self.intercept, self.weights = (intercepts * weights).sum((1, 2)) * slope + offset, weights.sum(2).mean(0)
         for place, kernel in enumerate(self.kernels):
@@ -71,11 +73,11 @@ class BlendedRidge(Arrays):
 
     def _blend(self, scores: np.ndarray, targets: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each amount has weights of its own. Classes and labels say less, and share theirs."""
-        outputs = np.arange(targets.shape[1])
-        weights, blended = np.empty(scores.shape[1:]), np.empty(targets.shape)
+        outputs, flat = np.arange(targets.shape[1]), scores.reshape(*targets.shape, -1)
+        weights, blended = np.empty(flat.shape[1:]), np.empty(targets.shape)
         for columns in outputs[:, None] if self.task == "regression" else [outputs]:
-            weights[columns], blended[:, columns] = blend(scores[:, columns], targets[:, columns], groups)
-        return weights, blended
+            weights[columns], blended[:, columns] = blend(flat[:, columns], targets[:, columns], groups)
+        return weights.reshape(scores.shape[1:]), blended
 
     def _calibration(self, scores: np.ndarray, targets: np.ndarray) -> tuple[Any, np.ndarray]:
         if self.task == "classification":

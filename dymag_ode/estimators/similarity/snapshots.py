@@ -11,8 +11,8 @@ import torch
 
 from dymag_ode.estimators.core.arrays import Arrays
 from dymag_ode.estimators.core.flowing import flow_graph
+from dymag_ode.features.waveform import waveforms
 from dymag_ode.graph.graph import Graph
-from dymag_ode.integrate.solve import solve
 from dymag_ode.integrate.solver import Solver
 
 Moment = tuple[str, float]  # a field, and a time
@@ -82,7 +82,7 @@ class Flow(Arrays):
             if places := [place for place, (name, _) in enumerate(self.moments) if name == field and times[place]]:
                 later = [times[place] * (rate if graph.kind == "combinatorial" else 1) for place in places]
                 start = torch.from_numpy(x).double()
-                values[places] = solve(graph, field, start, times=later, laplacian=graph.kind, **_EXACT).u.numpy()
+                values[places] = waveforms(graph, field, start, later, laplacian=graph.kind, **_EXACT).transpose(0, 1)
         return values
 
     def fit(self, graph: Graph, x: np.ndarray, are_atoms: bool) -> Snapshots:
