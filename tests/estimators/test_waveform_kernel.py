@@ -70,6 +70,12 @@ def test_a_saved_model_stops_growing_past_its_centres():
     assert {len(each) for name, each in model.save().items() if name.endswith(("packed", "coefficients"))} <= {0, 25}
 
 
+def test_a_kernel_that_hardly_counts_is_not_saved():
+    regression = fitted(*marked_rings())[0].regression
+    is_saved = np.array([each.coefficients.size > 0 for each in regression.kernels])
+    assert not is_saved.all() and (regression.weights[is_saved] > 0.01).all()
+
+
 @pytest.mark.parametrize("centres", [30, 4096])
 def test_copies_do_not_vouch_for_each_other(centres):
     graphs = [nx.gnp_random_graph(9, 0.4, seed=place // 2) for place in range(60)]

@@ -60,8 +60,10 @@ class BlendedRidge(Arrays):
             del matrix
 
         shares = self._blend(scores, scaled, groups)[0].sum(2)
-        scores[:, shares < _LEAST_SHARE * shares.sum(1, keepdims=True)] = 0
+        is_dropped = shares < _LEAST_SHARE * shares.sum(1, keepdims=True)
+        scores[:, is_dropped] = 0
         weights, blended = self._blend(scores, scaled, groups)
+        weights[is_dropped] = 0  # the solver leaves a trace of rounding
         slope, offset = (spread, mean) if self.task == "regression" else self._calibration(blended, targets)
         self.intercept, self.weights = (intercepts * weights).sum((1, 2)) * slope + offset, weights.sum(2).mean(0)
         for place, kernel in enumerate(self.kernels):
